@@ -1,0 +1,3 @@
+from graphfsl.cli import main
+
+main()

@@ -1,0 +1,40 @@
+"""The `graphfsl` command. Commands import the library when they run, so help is instant."""
+
+import logging
+import sys
+
+import typer
+
+from graphfsl.cli import evaluate, methods, train
+from knowledge.common.errors import InputError
+from knowledge.common.progress import console
+
+app = typer.Typer(
+    help="Few-shot and zero-shot classification on graphs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(methods.methods)
+
+
+class _Notes(logging.Handler):
+    """Prints above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        console.print(prefix + record.getMessage(), soft_wrap=True)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log = logging.getLogger("graphfsl")
+    log.handlers = [_Notes()]
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="graphfsl")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

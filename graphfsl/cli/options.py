@@ -1,0 +1,70 @@
+"""Options that several commands take. None means that the option was not given."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from knowledge.common.errors import InputError
+
+Data = Annotated[
+    str | None,
+    Argument(
+        metavar="[DATA]",
+        help="A folder per class, a zip of one, an .npz feature file, omniglot, or glyphs "
+        "(the default).",
+    ),
+]
+Method = Annotated[str | None, Option(help="A name from 'graphfsl methods'.")]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="An option of the method. May be repeated."),
+]
+Encoder = Annotated[str | None, Option(help="For images: conv4, resnet12 or pixels.")]
+Root = Annotated[Path | None, Option(help="The folder with a built-in's files, if on disk.")]
+ImageSize = Annotated[int | None, Option(help="The side that images are scaled and cropped to.")]
+Known = Annotated[
+    str | None, Option(metavar="DATA", help="Classes to centre on, instead of the training split.")
+]
+Task = Annotated[str | None, Option(help="few-shot or zero-shot. Default: the method's own.")]
+Ways = Annotated[int | None, Option(help="Classes per episode. Default: 5.")]
+Shots = Annotated[int | None, Option(help="Supports per class. Default: 1.")]
+Queries = Annotated[int | None, Option(help="Queries per class. Default: 15.")]
+MinWays = Annotated[int | None, Option(help="Draw each episode's ways from here to --ways.")]
+MinShots = Annotated[int | None, Option(help="Draw each class's shots from here to --shots.")]
+MinQueries = Annotated[int | None, Option(help="Draw queries per class from here to --queries.")]
+Imbalanced = Annotated[
+    bool | None, Option("--imbalanced/--balanced", help="Spread queries by a Dirichlet draw.")
+]
+Labelled = Annotated[
+    float | None, Option(help="The share of shots that keep their label, such as 0.2.")
+]
+LabelledOnly = Annotated[
+    bool | None, Option("--labelled-only/--keep-unlabelled", help="Drop unlabelled supports.")
+]
+Transductive = Annotated[
+    bool | None,
+    Option("--transductive/--inductive", help="Let an episode's queries inform each other."),
+]
+DropSmall = Annotated[
+    bool | None, Option("--drop-small-classes", help="Leave out classes with too few examples.")
+]
+Batch = Annotated[int | None, Option(help="Episodes per step. Default: by episode size.")]
+Seed = Annotated[int | None, Option(help="Default: 0.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[
+    str | None, Option(help="auto (bfloat16 where the hardware has it), 32 or bf16.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def library_arguments(context: Context, *own: str) -> dict[str, Any]:
+    """The given options, less the command's `own`, as arguments of the library function."""
+    given = {k: v for k, v in context.params.items() if v is not None and k not in own}
+    options = {}
+    for assignment in given.pop("options", ()):
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
+        options[name.strip().replace("-", "_")] = value.strip()
+    return given | {"options": options}

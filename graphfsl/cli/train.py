@@ -1,0 +1,68 @@
+"""`graphfsl train`."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Exit, Option
+
+import graphfsl
+from graphfsl.cli import options as shared
+
+
+def train(
+    context: Context,
+    out: Annotated[Path, Option(help="The run folder to write.")],
+    data: shared.Data = None,
+    method: shared.Method = None,
+    options: shared.Set = None,
+    encoder: shared.Encoder = None,
+    steps: Annotated[int | None, Option(help="The budget in steps. Default: 2000.")] = None,
+    minutes: Annotated[float | None, Option(help="The budget in minutes.")] = None,
+    validate_every: Annotated[
+        int | None, Option(help="Steps between validations; 0 is off. Default: 200.")
+    ] = None,
+    patience: Annotated[
+        int | None, Option(help="Stop after this many validations without a gain. Default: 10.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
+    ways: shared.Ways = None,
+    shots: shared.Shots = None,
+    queries: shared.Queries = None,
+    min_ways: shared.MinWays = None,
+    min_shots: shared.MinShots = None,
+    min_queries: shared.MinQueries = None,
+    imbalanced: shared.Imbalanced = None,
+    labelled: shared.Labelled = None,
+    labelled_only: shared.LabelledOnly = None,
+    transductive: shared.Transductive = None,
+    task: shared.Task = None,
+    known: shared.Known = None,
+    root: shared.Root = None,
+    image_size: shared.ImageSize = None,
+    drop_small_classes: shared.DropSmall = None,
+    batch: shared.Batch = None,
+    seed: shared.Seed = None,
+    device: shared.Device = "auto",
+    precision: shared.Precision = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Train a method on the training classes, and keep the weights that validate best."""
+    folder = shlex.quote(str(out))
+    try:
+        summary = graphfsl.train(**shared.library_arguments(context, "as_json")).summary()
+    except KeyboardInterrupt:
+        print("Stopped. Repeat the command with --resume to continue.", file=sys.stderr)
+        raise Exit(130) from None
+    if as_json:
+        print(json.dumps(summary))
+        return
+    lines = ["Trained {method} ({parameters:,} parameters) for {steps:,} steps in {seconds:.0f} s."]
+    if summary["stopped_early"]:
+        lines.append("Stopped early, because validation accuracy no longer rose.")
+    if summary["val_accuracy"] is not None:
+        lines.append("Kept step {best_step:,}, at {val_accuracy:.2f}% on validation classes.")
+    print("\n".join(lines).format(**summary))
+    print(f"Test it with: graphfsl evaluate --run {folder}")

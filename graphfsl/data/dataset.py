@@ -1,0 +1,126 @@
+"""Labelled examples, as features or as images."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from knowledge.common.errors import InputError, some, unknown_name
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Examples with one class each.
+
+    Args:
+        examples: Features [n, d] or uint8 images [n, height, width, channels]; or a function
+            that returns them, which is called once, when `x` is first needed.
+        y: Each example's position in `classes` [n].
+        classes: Class names [C].
+        class_split: `train`, `val` or `test` for each class [C].
+        attributes: Class attributes [C, m], named by `attribute_names` [m].
+        hierarchy: (child, parent) pairs over class names and coarser names.
+        paths: Where each example came from [n].
+        test: True for the held-out rows of seen classes [n].
+        name: What messages call the data.
+        source: Arguments of `load_dataset` that read the data again.
+    """
+
+    examples: np.ndarray | Callable[[], np.ndarray] = field(repr=False)
+    y: np.ndarray = field(repr=False)
+    classes: Sequence[str] = field(repr=False)
+    class_split: Sequence[str] | None = field(default=None, repr=False)
+    attributes: np.ndarray | None = field(default=None, repr=False)
+    attribute_names: Sequence[str] | None = field(default=None, repr=False)
+    hierarchy: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    paths: Sequence[str] | None = field(default=None, repr=False)
+    test: np.ndarray | None = field(default=None, repr=False)
+    name: str = "the data"
+    source: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        y, count = self.y, len(self.classes)
+        if y.ndim != 1 or y.dtype.kind not in "iu" or not len(y):
+            raise self._error(f"y must be a list of integers, not {y.dtype} of shape {y.shape}")
+        if y.min() < 0 or y.max() >= count:
+            raise self._error(
+                f"y runs from {y.min()} to {y.max()}, but {count} classes need 0 to {count - 1}"
+            )
+        object.__setattr__(self, "y", y.astype(np.int64))
+        if repeated := [name for name, uses in Counter(self.classes).items() if uses > 1]:
+            raise self._error(f"class names must differ, but these repeat: {some(repeated)}")
+        lengths = {"class_split": count, "attributes": count, "paths": len(y), "test": len(y)}
+        for key, needed in lengths.items():
+            if (values := getattr(self, key)) is not None and len(values) != needed:
+                raise self._error(f"{key} has {len(values)} entries and needs {needed}")
+        if self.class_split is not None and (wrong := set(self.class_split) - set(SPLITS)):
+            raise self._error(f"class_split holds {some(sorted(wrong))}; use train, val or test")
+
+    def _error(self, fault: str) -> InputError:
+        return InputError(f"In {self.name}, {fault}.")
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        """float32 features [n, d], or uint8 images [n, height, width, channels]."""
+        x = self.examples() if callable(self.examples) else self.examples
+        images = x.ndim == 4 and x.dtype == np.uint8
+        if not (images or (x.ndim == 2 and x.dtype.kind in "fiub")) or not x.size:
+            raise self._error(
+                f"x is {x.dtype} of shape {x.shape}; it must hold numbers [n, d] "
+                "or uint8 images [n, height, width, channels]"
+            )
+        if len(x) != len(self.y):
+            raise self._error(f"x has {len(x)} rows and y has {len(self.y)}; they must match")
+        if images:
+            return x
+        x = np.ascontiguousarray(x, dtype=np.float32)
+        if len(bad := np.flatnonzero(~np.isfinite(x).all(1))):
+            raise self._error(
+                f"x holds NaN or infinity in row {some(bad)} (the first is of class "
+                f"{self.classes[self.y[bad[0]]]!r}); remove or recompute those rows"
+            )
+        return x
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Examples per class [C]."""
+        return np.bincount(self.y, minlength=len(self.classes))
+
+    def class_ids(self, split: str = "all") -> np.ndarray:
+        """The classes of `train`, `val`, `test` or `all`."""
+        if split == "all":
+            return np.arange(len(self.classes))
+        if split not in SPLITS:
+            raise unknown_name("split", split, (*SPLITS, "all"))
+        if self.class_split is None:
+            return np.arange(0)
+        return np.flatnonzero(np.asarray(self.class_split) == split)
+
+    def rows_of(self, class_ids: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.y, class_ids))
+
+    def with_split(self, class_split: Sequence[str]) -> "Dataset":
+        return replace(self, examples=lambda: self.x, class_split=list(class_split))
+
+
+def random_class_split(data: Dataset, ways: int, seed: int) -> list[str]:
+    """About 64/16/20% of the classes. No part is smaller than `ways`; validation may be empty."""
+    count = len(data.classes)
+    if count < 2 * ways:
+        raise InputError(
+            f"{data.name} has {count} classes and no split. Training {ways}-way needs {ways} "
+            f"classes to train on and {ways} others to test on. Lower --ways or add classes."
+        )
+    test = max(ways, round(0.2 * count))
+    val = max(ways, round(0.16 * count))
+    if count - test - val < ways:
+        val = 0
+    parts = np.repeat(SPLITS, [count - val - test, val, test])
+    return np.random.default_rng(seed).permutation(parts).tolist()

@@ -1,0 +1,80 @@
+"""A folder per class, or a zip of one."""
+
+import logging
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import median_low
+
+import numpy as np
+
+from graphfsl.data.dataset import Dataset
+from graphfsl.data.images import decode_images, list_images
+from knowledge.common.errors import InputError, some
+
+log = logging.getLogger("graphfsl")
+
+LARGEST_DEFAULT_SIZE = 84
+_SPLIT_FOLDERS = {
+    "train": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+}
+
+Folder = tuple[str, ...]
+
+
+def read_folders(path: Path, image_size: int | None = None) -> Dataset:
+    """Each innermost folder is a class, and the folders above it are its hierarchy.
+
+    Top folders named train, val and test split the classes if no class is in two of them.
+    Otherwise a class's folders are merged, and `test` marks the rows from the test folder.
+    """
+    files = list_images(path)
+    inner = {file.name.parts[:depth] for file in files for depth in range(len(file.name.parts) - 1)}
+    if loose := [file.name for file in files if file.name.parts[:-1] in inner]:
+        log.warning("Left out images that lie beside class folders, not in one: %s", some(loose))
+    files = [file for file in files if file.name.parts[:-1] not in inner]
+    folders = [file.name.parts[:-1] for file in files]
+    if not folders or not folders[0]:
+        raise InputError(f"{path} has no class folders. Put each class's images in its own folder.")
+
+    while all(len(folder) > 1 and folder[0] == folders[0][0] for folder in folders):
+        folders = [folder[1:] for folder in folders]  # a wrapper, as most zips have
+    class_split, test = None, None
+    if all(len(folder) > 1 and folder[0].lower() in _SPLIT_FOLDERS for folder in folders):
+        row_split = [_SPLIT_FOLDERS[folder[0].lower()] for folder in folders]
+        folders = [folder[1:] for folder in folders]
+        splits = defaultdict(set)
+        for folder, split in zip(folders, row_split, strict=True):
+            splits[folder].add(split)
+        if all(len(found) == 1 for found in splits.values()):
+            class_split = [splits[folder].pop() for folder in sorted(splits)]
+        else:
+            test = np.array(row_split) == "test"
+
+    class_id = {folder: i for i, folder in enumerate(sorted(set(folders)))}
+    names = _names({folder[:end] for folder in class_id for end in range(1, len(folder) + 1)})
+
+    def decode() -> np.ndarray:
+        sample = files[:: max(1, len(files) // 16)]
+        size = image_size or min(LARGEST_DEFAULT_SIZE, median_low(f.shorter_side() for f in sample))
+        return decode_images(files, size, "RGB")
+
+    return Dataset(
+        examples=decode,
+        y=np.array([class_id[folder] for folder in folders]),
+        classes=[names[folder] for folder in class_id],
+        class_split=class_split,
+        hierarchy=sorted((name, names[f[:-1]]) for f, name in names.items() if len(f) > 1),
+        paths=[str(file) for file in files],
+        test=test,
+        name=str(path),
+    )
+
+
+def _names(folders: set[Folder]) -> dict[Folder, str]:
+    """A folder's own name, or its whole path where two folders share a name."""
+    uses = Counter(folder[-1] for folder in folders)
+    return {folder: folder[-1] if uses[folder[-1]] == 1 else "/".join(folder) for folder in folders}

@@ -1,0 +1,134 @@
+"""Finding image files in a folder or zip, and decoding them once."""
+
+import io
+import logging
+import os
+import zipfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from knowledge.common.errors import reading, some
+from knowledge.common.files import cache_path, replacing
+from knowledge.common.progress import progress_bar
+
+log = logging.getLogger("graphfsl")
+
+SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg"),
+    *(".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+}
+_REMEDY = "Replace or remove that image."
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """`name` is relative to `container`; `stamp` changes whenever the content does."""
+
+    container: Path
+    name: PurePosixPath
+    stamp: tuple[int, ...]
+    read: Callable[[], bytes]
+
+    def __str__(self) -> str:
+        return str(self.container / self.name)
+
+    def shorter_side(self) -> int:
+        with reading(self, _REMEDY):
+            return min(Image.open(io.BytesIO(self.read())).size)
+
+    def decode(self, size: int, mode: str) -> np.ndarray:
+        """The upright central square, [size, size, channels]."""
+        with reading(self, _REMEDY):
+            image: Image.Image = Image.open(io.BytesIO(self.read()))
+            image.draft(None, (2 * size, 2 * size))
+            ImageOps.exif_transpose(image, in_place=True)
+            if image.mode.startswith("I"):  # Pillow would clip 16-bit values, not scale them
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.has_transparency_data:
+                white = Image.new("RGBA", image.size, "white")
+                image = Image.alpha_composite(white, image.convert("RGBA"))
+            image = ImageOps.fit(image.convert(mode), (size, size), Image.Resampling.BILINEAR)
+            return np.atleast_3d(image)
+
+
+def list_images(container: Path) -> list[ImageFile]:
+    """Every image in a folder or zip, sorted by name, without hidden and system files."""
+    with reading(container, "Give a folder per class, a zip of one, or an .npz feature file."):
+        files = _list_folder(container) if container.is_dir() else _list_zip(container)
+    files = [file for file in files if not any(map(_is_hidden, file.name.parts))]
+    if others := [file.name for file in files if file.name.suffix.lower() not in SUFFIXES]:
+        log.info("Skipped files in %s that are not named as images: %s", container, some(others, 3))
+    images = (file for file in files if file.name.suffix.lower() in SUFFIXES)
+    return sorted(images, key=lambda file: file.name.parts)
+
+
+def _is_hidden(part: str) -> bool:
+    return part.startswith(".") or part in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def _list_folder(folder: Path) -> list[ImageFile]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    files = []
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        for path in (Path(parent, name) for name in names if not _is_hidden(name)):
+            with reading(path, _REMEDY):
+                stat = path.stat()
+            name = PurePosixPath(path.relative_to(folder).as_posix())
+            stamp = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            files.append(ImageFile(folder, name, stamp, path.read_bytes))
+    return files
+
+
+def _list_zip(path: Path) -> list[ImageFile]:
+    archive = zipfile.ZipFile(path)
+    return [
+        ImageFile(
+            path,
+            PurePosixPath(entry.filename.replace("\\", "/")),
+            (entry.file_size, entry.CRC),
+            partial(archive.read, entry),
+        )
+        for entry in archive.infolist()
+        if not entry.is_dir()
+    ]
+
+
+def cached_images(key: object, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """`make()`, kept on disk under `key` and memory-mapped."""
+    path = cache_path("images", key, ".npy")
+    if not path.exists():
+        with replacing(path) as scratch:
+            np.save(scratch, make())
+    with reading(path, "Delete that cache file."):
+        return np.load(path, mmap_mode="c")
+
+
+def decode_images(files: Sequence[ImageFile], size: int, mode: str) -> np.ndarray:
+    """uint8 [n, size, size, channels], decoded in parallel unless the cache has them."""
+
+    def decode_all() -> np.ndarray:
+        images = np.empty((len(files), size, size, len(mode)), np.uint8)
+
+        def decode_some(start: int) -> int:
+            for row, file in enumerate(files[start : start + 64], start):
+                images[row] = file.decode(size, mode)
+            return start
+
+        with (
+            progress_bar("Decoding", len(files)) as show,
+            ThreadPoolExecutor(os.cpu_count()) as pool,
+        ):
+            for done in pool.map(decode_some, range(0, len(files), 64)):
+                show(done)
+        return images
+
+    return cached_images((size, mode, [(str(file.name), file.stamp) for file in files]), decode_all)

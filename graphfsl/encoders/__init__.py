@@ -1,0 +1,27 @@
+"""Encoders turn a `Dataset`'s examples into feature vectors."""
+
+from torch import nn
+
+from graphfsl.encoders.convolutional import Conv4, ResNet12
+from graphfsl.encoders.pixels import Pixels
+from knowledge.common.errors import InputError, unknown_name
+
+__all__ = ["Conv4", "Pixels", "ResNet12", "make_encoder"]
+
+_IMAGE_ENCODERS = {"conv4": Conv4, "resnet12": ResNet12, "pixels": Pixels}
+
+
+def make_encoder(name: str, example_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """The encoder for examples of this shape, and the width of its output."""
+    if name != "identity" and name not in _IMAGE_ENCODERS:
+        raise unknown_name("encoder", name, [*_IMAGE_ENCODERS, "identity"])
+    if len(example_shape) == 1:
+        if name != "identity":
+            raise InputError(
+                f"The encoder {name} takes images, and these are features. Omit --encoder."
+            )
+        return nn.Identity(), example_shape[0]
+    if name == "identity":
+        raise InputError(f"Images need an encoder. Choose from: {', '.join(_IMAGE_ENCODERS)}.")
+    encoder = _IMAGE_ENCODERS[name](*example_shape)
+    return encoder, encoder.out_channels

@@ -1,0 +1,101 @@
+"""What the builder of a graph knows about its structure, so that layers need not guess."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Distinct unordered pairs `index` [2, P], and for each original pair its place `of` there."""
+
+    index: Tensor
+    of: Tensor
+
+    @staticmethod
+    def distinct(index: Tensor, bound: int) -> "Pairs":
+        """`bound` exceeds every number in `index`."""
+        key = torch.minimum(index[0], index[1]) + bound * torch.maximum(index[0], index[1])
+        key, place = key.unique(return_inverse=True)
+        return Pairs(torch.stack([key % bound, key // bound]), place)
+
+
+@dataclass(frozen=True, eq=False)
+class Topology:
+    """Edges, and optional facts about them that let the primitives choose faster kernels.
+
+    Args:
+        edge_index: Sources and targets [2, E].
+        num_nodes: The number of nodes.
+        symmetric: Many edges have their reverse too, so scoring unordered pairs saves work.
+        degree: Every receiver has this many edges, which are consecutive and in receiver order.
+        block: The graph is complete blocks of this many consecutive nodes, without self-loops.
+        origin: For graphs that share a support set, the instance that each node is a copy of.
+        queries: The nodes whose class is asked for.
+        receivers: If not all nodes receive messages, the ones that do, in increasing order.
+            Layers then return one row per receiver.
+    """
+
+    edge_index: Tensor
+    num_nodes: int
+    symmetric: bool = False
+    degree: int | None = None
+    block: int | None = None
+    origin: Tensor | None = None
+    queries: Tensor | None = None
+    receivers: Tensor | None = None
+
+    @property
+    def num_receivers(self) -> int:
+        return self.num_nodes if self.receivers is None else len(self.receivers)
+
+    @cached_property
+    def target(self) -> Tensor:
+        """Each edge's output row."""
+        if self.receivers is None:
+            return self.edge_index[1]
+        return torch.searchsorted(self.receivers, self.edge_index[1])
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        """The node pairs to score, and each edge's pair."""
+        if self.symmetric:
+            return Pairs.distinct(self.edge_index, self.num_nodes)
+        edges = torch.arange(self.edge_index.shape[1], device=self.edge_index.device)
+        return Pairs(self.edge_index, edges)
+
+    @cached_property
+    def instance_pairs(self) -> Pairs:
+        """The instance pairs behind `pairs`, and each node pair's instance pair."""
+        assert self.origin is not None
+        return Pairs.distinct(self.origin[self.pairs.index], self.num_nodes)
+
+    @cached_property
+    def block_slots(self) -> Tensor:
+        """Each edge's place in a flat [receivers, block] matrix."""
+        assert self.block is not None
+        return self.target * self.block + self.edge_index[0] % self.block
+
+    @cached_property
+    def into_queries(self) -> "Topology":
+        """The edges that end at a query: all that a last layer needs."""
+        assert self.queries is not None
+        return Topology(
+            self.edge_index[:, torch.isin(self.edge_index[1], self.queries)],
+            self.num_nodes,
+            symmetric=self.symmetric and self.origin is None,
+            degree=self.degree,
+            block=self.block,
+            origin=self.origin,
+            receivers=self.queries,
+        )
+
+    def at_nodes(self, values: Tensor) -> Tensor:
+        """Per-instance rows as per-node rows."""
+        return values if self.origin is None else values.index_select(0, self.origin)
+
+    def at_receivers(self, values: Tensor) -> Tensor:
+        """Per-node rows as per-receiver rows."""
+        return values if self.receivers is None else values.index_select(0, self.receivers)

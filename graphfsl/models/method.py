@@ -1,0 +1,90 @@
+"""The protocol that every method follows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphfsl.episodes import Episode, Oracle
+from graphfsl.models.stages import Episodic, Stage, Update, adam, trainable
+
+Task = Literal["few-shot", "zero-shot"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a method can do and needs, for the commands and the contract suite to read.
+
+    Args:
+        tasks: The tasks that it serves; the first is its default.
+        inductive: It can score each query on its own.
+        transductive: It can use an episode's queries together.
+        fixed_ways: Its weights cannot take more classes than it was built for.
+        fixed_shots: Its weights cannot take another number of shots.
+        needs_graph: It reads a category graph.
+        needs_class_vectors: It reads a vector per class.
+        exemptions: The contract checks that it cannot meet, by name, each with the reason.
+    """
+
+    tasks: tuple[Task, ...] = ("few-shot",)
+    inductive: bool = True
+    transductive: bool = False
+    fixed_ways: bool = False
+    fixed_shots: bool = False
+    needs_graph: bool = False
+    needs_class_vectors: bool = False
+    exemptions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """What a method is built for.
+
+    Args:
+        channels: The width of encoded examples.
+        ways: Classes per training episode.
+        shots: Supports per class in training episodes.
+        known_classes: The number of training classes.
+        transductive: Whether an episode's queries may inform each other.
+        seed: Keys any random draw at prediction time.
+    """
+
+    channels: int
+    ways: int = 5
+    shots: int = 1
+    known_classes: int = 0
+    transductive: bool = False
+    seed: int = 0
+
+
+class Method(nn.Module):
+    """Maps a batch of encoded episodes to logits [queries, ways].
+
+    A subclass takes a `Problem` and typed keyword-only options, and defines `forward(episode)`.
+    Rows follow `episode.queries`, and columns `episode.class_ids`, with -inf beyond an episode's
+    ways. A method that sets `asks_oracle` defines `forward(episode, oracle)`.
+    """
+
+    traits: ClassVar[Traits] = Traits()
+    asks_oracle = False
+    learning_rate = 1e-3
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__()
+        self.problem = problem
+
+    def predict(self, episode: Episode, oracle: Oracle | None = None) -> Tensor:
+        """The logits. The true labels are removed first, so that `forward` cannot read them."""
+        question = episode.without_answers()
+        return self(question, oracle or episode.oracle()) if self.asks_oracle else self(question)
+
+    def loss(self, episode: Episode) -> Tensor:
+        return F.cross_entropy(self.predict(episode), episode.answers)
+
+    def stages(self, encoder: nn.Module) -> list[Stage]:
+        """By default, episodic training of this method and the encoder, if either has weights."""
+        if not (weights := trainable(self, encoder)):
+            return []
+        return [Episodic(updates=[Update(self.loss, adam(weights, self.learning_rate))])]

@@ -1,0 +1,55 @@
+"""Distances to class means, and a loss that shapes an embedding for them."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphfsl.episodes import Episode
+from graphfsl.episodes.episode import pad, unpad
+from graphfsl.nn.precision import full_precision, widen
+
+
+class CentredUnit(nn.Module):
+    """Subtract the known classes' mean feature, then scale to unit length ("CL2N")."""
+
+    centre: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(channels))
+
+    def fit(self, known: Tensor) -> None:
+        """With no known examples, features are not centred."""
+        self.centre.copy_(known.sum(0) / max(1, len(known)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.normalize(widen(x) - self.centre, dim=1)
+
+
+def prototype_logits(x: Tensor, episode: Episode) -> Tensor:
+    """Minus the squared distance from each query to each class's mean, [queries, ways]."""
+    instances = [shape.instances for shape in episode.shapes]
+    queries = [shape.queries for shape in episode.shapes]
+    with full_precision(x):
+        x = widen(x)
+        labels = pad(episode.labels.to(x.dtype), instances)
+        shots = labels.sum(1)
+        means = labels.mT @ pad(x, instances) / shots.clamp(min=1)[..., None]
+        query = pad(x.index_select(0, episode.queries), queries)
+        lengths = query.square().sum(2)[..., None] + means.square().sum(2)[:, None]
+        logits = torch.baddbmm(-lengths, query, means.mT, alpha=2)
+    return unpad(logits.masked_fill((shots == 0)[:, None], -torch.inf), queries)
+
+
+def neighbour_loss(x: Tensor, class_id: Tensor, row: Tensor, scale: float = 12.0) -> Tensor:
+    """How unlikely each example is to pick one of its own class, by cosine, from the whole batch.
+
+    This is the supervised contrastive loss (Khosla et al., 2020). It contrasts the classes
+    of all episodes in a batch, so an encoder learns more per image than from few-way losses.
+    """
+    with full_precision(x):
+        unit = F.normalize(widen(x), dim=1)
+        other = row[:, None] != row
+        log_chance = (scale * unit @ unit.T).masked_fill(~other, -1e4).log_softmax(1)
+        match = other & (class_id[:, None] == class_id)
+        return -((log_chance * match).sum(1) / match.sum(1).clamp(min=1)).mean()

@@ -1,0 +1,61 @@
+"""The small network that turns a pair's difference into a score."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphfsl.nn.precision import widen
+
+
+class PairNetwork(nn.Module):
+    """Linear, batch norm and leaky ReLU for each of `widths`, then a linear map to one score.
+
+    Args:
+        in_channels: The width of a pair's difference.
+        widths: The hidden widths.
+        dropout: Applied after the first stage.
+    """
+
+    def __init__(self, in_channels: int, widths: Sequence[int], dropout: float = 0.0) -> None:
+        super().__init__()
+        self.linears = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise([in_channels, *widths]))
+        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for width in widths)
+        self.score = nn.Linear(widths[-1], 1)
+        self.dropout = dropout
+
+    def reset_parameters(self) -> None:
+        for layer in (*self.linears, *self.norms, self.score):
+            layer.reset_parameters()  # type: ignore[operator]
+
+    def forward(self, difference: Tensor) -> Tensor:
+        """[pairs, in_channels] to [pairs]."""
+        weight, bias, rest = self.split()
+        return rest(F.linear(difference, weight, bias))
+
+    def split(self) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
+        """The first linear map's weight and bias, and the rest of the network as a function.
+
+        Callers can then share parts of that first map between pairs. In evaluation mode each
+        batch norm is folded into the linear map before it.
+        """
+        maps = [self._affine(*stage) for stage in zip(self.linears, self.norms, strict=True)]
+
+        def rest(hidden: Tensor) -> Tensor:
+            for depth, norm in enumerate(self.norms):
+                if depth:
+                    hidden = F.linear(hidden, *maps[depth])
+                hidden = F.leaky_relu_(norm(hidden) if self.training else hidden)
+                if depth == 0 and self.dropout:
+                    hidden = F.dropout(hidden, self.dropout, self.training)
+            return widen(self.score(hidden))[:, 0]
+
+        return *maps[0], rest
+
+    def _affine(self, linear: nn.Linear, norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+        if self.training:
+            return linear.weight, linear.bias
+        assert norm.running_mean is not None and norm.running_var is not None
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        return linear.weight * scale[:, None], (linear.bias - norm.running_mean) * scale + norm.bias

@@ -1,0 +1,131 @@
+"""Score pairs, normalise over neighbours, aggregate: each picks its kernel from the topology."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import Adj, OptPairTensor  # noqa: F401 (PyG reads it from the comment below)
+from torch_geometric.utils import softmax as scatter_softmax
+
+from graphfsl.episodes import Topology
+from graphfsl.nn.features import Features, SplitFeatures, joined
+from graphfsl.nn.pair_network import PairNetwork
+from graphfsl.nn.precision import full_precision, widen
+
+Graph = Topology | Adj
+Compare = Callable[[Tensor, Tensor], Tensor]
+
+_PAIRS_AT_ONCE = {"cpu": 1536}  # keeps a chunk's activations in the processor's cache
+_PAIRS_AT_ONCE_ELSEWHERE = 2**19
+
+
+def as_topology(graph: Graph, x: Features) -> Topology:
+    """Accept a `Topology`, an `edge_index`, or a transposed `SparseTensor` as PyG layers do."""
+    if isinstance(graph, Topology):
+        return graph
+    nodes = len(x.shared if isinstance(x, SplitFeatures) else x)
+    if isinstance(graph, Tensor):
+        return Topology(graph, nodes)
+    target, source, _ = graph.coo()
+    return Topology(torch.stack([source, target]), nodes)
+
+
+def score_pairs(x: Features, topology: Topology, compare: Compare, network: PairNetwork) -> Tensor:
+    """`network(compare(x_i, x_j))` for every edge [E], computed once per unordered pair.
+
+    Args:
+        compare: Maps features [n, c] and pairs [2, P] to [P, c]. It must be symmetric and treat
+            each column on its own, as |x_i - x_j| does, so that shared columns can go first.
+    """
+    weight, bias, rest = network.split()
+    pairs = topology.pairs
+    # Training needs all pairs at once, for batch norm's statistics.
+    step = None if network.training else _chunk_size(pairs.index)
+
+    def first(values: Tensor, index: Tensor) -> Tensor:
+        return F.linear(compare(values, index), weight[:, : values.shape[1]], bias)
+
+    if isinstance(x, Tensor) or topology.origin is None:
+        whole = joined(x, topology)
+        score = _in_chunks(lambda index: rest(first(whole, index)), step, pairs.index)
+        return score.index_select(0, pairs.of)
+
+    (shared, own), instance_pairs = x, topology.instance_pairs
+    if own is None:
+        score = _in_chunks(lambda index: rest(first(shared, index)), step, instance_pairs.index)
+        return score.index_select(0, instance_pairs.of).index_select(0, pairs.of)
+
+    common = _in_chunks(lambda index: first(shared, index), step, instance_pairs.index)
+    own_weight = weight[:, shared.shape[1] :].T.to(common.dtype).contiguous()
+
+    def finish(index: Tensor, instance_pair: Tensor) -> Tensor:
+        hidden = common.index_select(0, instance_pair)
+        return rest(hidden.addmm_(compare(own, index).to(hidden.dtype), own_weight))
+
+    return _in_chunks(finish, step, pairs.index, instance_pairs.of).index_select(0, pairs.of)
+
+
+def pair_products(x: Tensor, topology: Topology) -> Tensor:
+    """The dot product of each edge's ends [E]. `x` has one row per instance."""
+
+    def dot(index: Tensor) -> Tensor:
+        return (x.index_select(0, index[0]) * x.index_select(0, index[1])).sum(1)
+
+    if topology.origin is None:
+        products = _in_chunks(dot, _chunk_size(x), topology.pairs.index)
+    else:
+        distinct = topology.instance_pairs
+        products = _in_chunks(dot, _chunk_size(x), distinct.index).index_select(0, distinct.of)
+    return products.index_select(0, topology.pairs.of)
+
+
+def softmax(score: Tensor, topology: Topology) -> Tensor:
+    """Normalise edge scores [E] over each receiver's neighbours."""
+    if topology.degree:
+        return widen(score).view(-1, topology.degree).softmax(1).flatten()
+    return scatter_softmax(widen(score), topology.target, num_nodes=topology.num_receivers)
+
+
+class NeighbourSum(MessagePassing):
+    r"""The weighted sum :math:`\sum_j w_{ij} x_j` over each receiver's neighbours.
+
+    Complete blocks use a batched matrix product, and other graphs scatter their messages.
+
+    Shapes:
+        x [nodes, channels] and edge_weight [E] give [receivers, channels].
+    """
+
+    def __init__(self) -> None:
+        super().__init__(aggr="sum")
+
+    def forward(self, x: Tensor, edge_index: Graph, edge_weight: Tensor) -> Tensor:
+        return self.neighbour_sum(x, as_topology(edge_index, x), edge_weight)
+
+    def neighbour_sum(self, x: Tensor, topology: Topology, edge_weight: Tensor) -> Tensor:
+        x, size = widen(x), (topology.num_nodes, topology.num_receivers)
+        if topology.block is None:
+            edge_index = torch.stack([topology.edge_index[0], topology.target])
+            # propagate_type: (x: OptPairTensor, edge_weight: Tensor)
+            return self.propagate(edge_index, x=(x, None), edge_weight=edge_weight, size=size)
+        blocks = x.unflatten(0, (-1, topology.block))
+        matrix = x.new_zeros(topology.num_receivers * topology.block)
+        matrix = matrix.index_copy_(0, topology.block_slots, edge_weight.to(x.dtype))
+        with full_precision(x):
+            return (matrix.view(len(blocks), -1, topology.block) @ blocks).flatten(0, 1)
+
+    def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
+        return edge_weight[:, None] * x_j
+
+
+def _chunk_size(like: Tensor) -> int:
+    return _PAIRS_AT_ONCE.get(like.device.type, _PAIRS_AT_ONCE_ELSEWHERE)
+
+
+def _in_chunks(function: Callable[..., Tensor], step: int | None, *indices: Tensor) -> Tensor:
+    """`function(*indices)`, taking `step` entries of their last axis at a time."""
+    if step is None or indices[0].shape[-1] <= step:
+        return function(*indices)
+    chunks = zip(*(index.split(step, -1) for index in indices), strict=True)
+    return torch.cat([function(*chunk) for chunk in chunks])

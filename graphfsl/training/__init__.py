@@ -1,0 +1,8 @@
+"""One fit loop, one evaluation loop, and run folders."""
+
+from graphfsl.training.evaluate import evaluate
+from graphfsl.training.metrics import Evaluation
+from graphfsl.training.run import Run
+from graphfsl.training.train import train
+
+__all__ = ["Evaluation", "Run", "evaluate", "train"]

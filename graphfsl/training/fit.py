@@ -1,0 +1,167 @@
+"""The one fit loop. It runs a method's stages, and owns budgets, validation and checkpoints."""
+
+import json
+import logging
+import math
+import time
+
+import torch
+from lightning_fabric import Fabric
+
+from graphfsl.models import ClosedForm
+from graphfsl.models.stages import Gradient
+from graphfsl.training.checkpoint import Position, Tensors, load_checkpoint, save_checkpoint
+from graphfsl.training.curve import draw_curve
+from graphfsl.training.hardware import seeded
+from graphfsl.training.learner import Learner
+from graphfsl.training.material import Material
+from graphfsl.training.run import CHECKPOINT, CURVE, DAMAGED, METRICS, Run
+from graphfsl.training.settings import Outcome
+from knowledge.common.errors import InputError, reading
+from knowledge.common.files import write_text
+from knowledge.common.progress import progress_bar
+
+log = logging.getLogger("graphfsl")
+
+_STEPS_PER_LOG_LINE = 10
+_SECONDS_PER_CHECKPOINT = 30
+
+
+class Fit:
+    """Trains `run.model` from the run's checkpoint, or from the start if it has none."""
+
+    def __init__(self, run: Run, material: Material, fabric: Fabric) -> None:
+        self.run, self.material, self.fabric = run, material, fabric
+        self.schedule, self.seed = run.settings.schedule, run.settings.problem.seed
+        self.position, self.saved = Position(), None
+        if (run.folder / CHECKPOINT).exists():
+            self.position, self.saved = load_checkpoint(run.folder / CHECKPOINT)
+        self.started = time.monotonic() - self.position.seconds
+        self.last_saved = self.last_drawn = self.position.seconds
+        self.losses = [torch.tensor(loss) for loss in self.position.unlogged_losses]
+
+    def __call__(self) -> None:
+        model = self.run.model.to(self.fabric.device)
+        with seeded(self.fabric.device, self.seed):
+            stages = model.method.stages(model.encoder)
+        shares = [stage.share if isinstance(stage, Gradient) else 0 for stage in stages]
+        if not any(shares):
+            log.info("%s has no weights to train on this data.", self.run.settings.method)
+        for number, stage in list(enumerate(stages))[self.position.stage :]:
+            if isinstance(stage, ClosedForm):
+                stage.solve(self.material.known())
+                continue
+            learner = Learner(model, stage, self.fabric, self.seed + number)
+            if self.saved is None:
+                done = self.position
+                self.position = Position(number, done.step, history=done.history)
+                self._validate(learner)
+            else:
+                with reading(self.run.folder / CHECKPOINT, DAMAGED):
+                    learner.restore(self.saved)
+                self.saved = None
+            self._descend(learner, sum(shares[: number + 1]) / sum(shares))
+            self._finish(learner)
+        self.run.settings.outcome.finished = True
+        self.run.settings.outcome.seconds = round(self._seconds, 2)
+        self._publish(model.eval().state_dict())
+
+    @property
+    def _seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def _spent(self) -> float:
+        """The part of the budget that is used."""
+        steps, minutes = self.schedule.steps, self.schedule.minutes
+        by_steps = 0 if steps is None else self.position.step / steps if steps else 1
+        return max(by_steps, self._seconds / (60 * minutes) if minutes else 0)
+
+    @property
+    def _stalled(self) -> bool:
+        return 0 < self.schedule.patience <= self.position.validations_since_best
+
+    def _descend(self, learner: Learner, until: float) -> None:
+        position, every, note = self.position, self.schedule.validate_every, ""
+        with progress_bar("Training", 1) as show:
+            while self._spent < until and not self._stalled:
+                loss = learner.step(
+                    position.stage_step, lambda n: self.material.draw(learner.stage, n)
+                )
+                self.losses.append(loss)
+                position.step, position.stage_step = position.step + 1, position.stage_step + 1
+                if position.step % _STEPS_PER_LOG_LINE == 0:
+                    mean = sum(self._read_losses()) / len(self.losses)
+                    position.history.append({"step": position.step, "loss": round(mean, 5)})
+                    self.losses, note = [], f"loss {mean:.3f}"
+                validating = every and position.stage_step % every == 0
+                if validating:
+                    self._validate(learner)
+                if validating or self._seconds > self.last_saved + _SECONDS_PER_CHECKPOINT:
+                    self._checkpoint(learner)
+                show(self._spent, f"step {position.step} {note}")
+
+    def _read_losses(self) -> list[float]:
+        losses = [float(loss) for loss in self.losses]
+        if not all(map(math.isfinite, losses)):
+            raise InputError(
+                f"The loss is not finite at step {self.position.step}. "
+                "Train again with a lower --set learning_rate, or with --precision 32."
+            )
+        return losses
+
+    def _measure(self, learner: Learner) -> float | None:
+        if not self.material.validates:
+            return None
+        with learner.averaged():
+            accuracy = self.material.validate()
+        step, seconds = self.position.step, round(self._seconds, 1)
+        self.position.history.append({"step": step, "val_accuracy": accuracy, "seconds": seconds})
+        log.info("step %d, %.0f s: validation accuracy %.2f%%", step, seconds, accuracy)
+        return accuracy
+
+    def _validate(self, learner: Learner) -> None:
+        position, accuracy = self.position, self._measure(learner)
+        if accuracy is None:
+            return
+        best = -1 if position.best_accuracy is None else position.best_accuracy
+        position.validations_since_best = (
+            0 if accuracy > best else position.validations_since_best + 1
+        )
+        if accuracy >= best:
+            position.best_accuracy, position.best_step = accuracy, position.step
+            learner.keep_as_best()
+
+    def _checkpoint(self, learner: Learner) -> None:
+        self.position.unlogged_losses = self._read_losses()
+        self.position.seconds = self.last_saved = self._seconds
+        save_checkpoint(self.run.folder / CHECKPOINT, self.position, learner.state())
+        self._publish(self._choose(learner))
+
+    def _finish(self, learner: Learner) -> None:
+        """Leave the model with the stage's best weights."""
+        self._checkpoint(learner)
+        # A validation at the budget's end stays out of the checkpoint: a longer run has none there.
+        if self.material.validates and self.position.stage_step % self.schedule.validate_every:
+            self._validate(learner)
+        self.run.model.load_state_dict(self._choose(learner))
+        self.run.settings.outcome.stopped_early = self._stalled and self._spent < 1
+
+    def _choose(self, learner: Learner) -> Tensors:
+        position = self.position
+        validated = position.best_accuracy is not None
+        self.run.settings.outcome = Outcome(
+            steps=position.step,
+            seconds=round(self._seconds, 2),
+            best_step=position.best_step if validated else position.step,
+            val_accuracy=position.best_accuracy,
+        )
+        return learner.best if validated else learner.average
+
+    def _publish(self, weights: Tensors) -> None:
+        folder, history = self.run.folder, self.position.history
+        write_text(folder / METRICS, "".join(json.dumps(line) + "\n" for line in history))
+        if self.run.settings.outcome.finished or self._seconds > self.last_drawn + 60:
+            draw_curve(history, self.run.settings, folder / CURVE)
+            self.last_drawn = self._seconds
+        self.run.save(weights)

@@ -1,0 +1,83 @@
+"""What a run's stages learn from and are validated on. Test classes appear in none of it."""
+
+import logging
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor
+
+from graphfsl.data import Dataset
+from graphfsl.data.keyed import keyed_integers
+from graphfsl.episodes import Episode, EpisodeSampler
+from graphfsl.models import Examples, MiniBatch
+from graphfsl.models.stages import Gradient
+from graphfsl.training.model import known_examples
+from graphfsl.training.run import Run
+from graphfsl.training.scoring import score_episodes
+from knowledge.common.errors import InputError
+
+log = logging.getLogger("graphfsl")
+
+_VALIDATION_EPISODES = 200
+
+
+class Material:
+    """Training batches, known examples and validation episodes for `run`."""
+
+    def __init__(self, run: Run, data: Dataset, known: Dataset | None, fabric: Fabric) -> None:
+        self.model, self.settings, self.fabric = run.model, run.settings, fabric
+        self.data, self.known_data = data, known or data
+        self.model.check(self.known_data)
+        settings, self.seed = run.settings, run.settings.problem.seed
+        drop = settings.data.drop_small_classes
+        self.episodes = EpisodeSampler(
+            data, settings.training_protocol, split="train", seed=self.seed, drop_small_classes=drop
+        ).encoded_by(self._encode, fabric.device)
+        self.rows = data.rows_of(self.episodes.class_ids)
+        self.y = np.searchsorted(data.class_ids("train"), data.y[self.rows])
+
+        self.validation: EpisodeSampler | None = None
+        if settings.schedule.validate_every and not len(data.class_ids("val")):
+            log.warning("%s has no validation classes, so the last weights are kept.", data.name)
+        elif settings.schedule.validate_every:
+            # Inductive accuracy does not depend on the number of queries, so few will do.
+            sizes = (
+                settings.protocol if settings.problem.transductive else settings.training_protocol
+            )
+            try:
+                self.validation = EpisodeSampler(
+                    data, sizes, split="val", seed=self.seed, drop_small_classes=drop
+                )
+            except InputError as error:
+                raise InputError(f"{error} Or train with --validate-every 0.") from None
+
+    @property
+    def validates(self) -> bool:
+        return self.validation is not None
+
+    def draw(self, stage: Gradient, number: int) -> Episode | Examples:
+        """The stage's encoded batch with this number."""
+        if isinstance(stage, MiniBatch):
+            slots = np.arange(stage.batch_size)
+            picks = keyed_integers(0, len(self.rows) - 1, self.seed, number, slots)
+            y = torch.from_numpy(self.y[picks]).to(self.fabric.device)
+            return Examples(self._encode(torch.from_numpy(self.rows[picks])), y)
+        batch = self.settings.schedule.batch
+        return self.episodes.sample(batch, start=number * batch)
+
+    def known(self) -> Examples:
+        class_ids = np.flatnonzero(
+            np.isin(self.known_data.classes, self.settings.data.known_classes)
+        )
+        return known_examples(self.model, self.known_data, class_ids, self.fabric)
+
+    def validate(self) -> float:
+        assert self.validation is not None
+        scored = score_episodes(
+            self.model, self.validation, _VALIDATION_EPISODES, None, self.fabric
+        )
+        return scored.accuracy
+
+    def _encode(self, rows: Tensor) -> Tensor:
+        return self.model.encode(self.data, rows, self.fabric.device)

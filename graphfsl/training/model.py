@@ -1,0 +1,98 @@
+"""An encoder and a method together, and the encoding of data set rows."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from torch import Tensor, nn
+
+from graphfsl.data import Dataset
+from graphfsl.encoders import make_encoder
+from graphfsl.models import Examples, Problem, make_method
+from graphfsl.nn.precision import widen
+from graphfsl.training.hardware import seeded
+from knowledge.common.errors import InputError
+from knowledge.common.progress import progress_bar
+
+_VALUES_AT_ONCE = 100_000
+
+
+class Model(nn.Module):
+    """`encoder` turns examples into features, and `method` classifies episodes of them."""
+
+    def __init__(
+        self,
+        method: str,
+        options: Mapping[str, Any] | None,
+        encoder: str,
+        example_shape: tuple[int, ...],
+        **problem: Any,
+    ) -> None:
+        super().__init__()
+        self.example_shape = example_shape
+        with seeded(torch.device("cpu"), problem["seed"]):
+            self.encoder, channels = make_encoder(encoder, example_shape)
+            self.method = make_method(method, Problem(**problem | {"channels": channels}), options)
+
+    @property
+    def image_size(self) -> int | None:
+        return self.example_shape[0] if len(self.example_shape) == 3 else None
+
+    def check(self, data: Dataset) -> None:
+        """Refuse examples that the encoder was not made for."""
+        found, wanted = data.x.shape[1:], self.example_shape
+        if found[:2] != wanted[:2]:
+            raise InputError(
+                f"{data.name} holds {_describe(found)}, but the model takes {_describe(wanted)}. "
+                "Use data of that kind, or train on this data."
+            )
+
+    def encode(self, data: Dataset, rows: Tensor, device: torch.device) -> Tensor:
+        x = torch.from_numpy(data.x[rows.numpy()]).to(device, non_blocking=True)
+        if x.shape[1:] != self.example_shape:  # grey for a colour encoder, or the reverse
+            x = x.float().mean(3, keepdim=True).expand(-1, *self.example_shape)
+        return widen(self.encoder(x))
+
+
+def _describe(shape: tuple[int, ...]) -> str:
+    return f"{shape[0]}-wide features" if len(shape) == 1 else f"{shape[1]}x{shape[0]} images"
+
+
+class EncodedRows:
+    """Maps data set rows to features, encoding each row at most once. For evaluation mode."""
+
+    def __init__(self, model: Model, data: Dataset, fabric: Fabric) -> None:
+        model.check(data)
+        self.model, self.data, self.fabric = model, data, fabric
+        self.table = torch.empty(len(data), model.method.problem.channels, device=fabric.device)
+        self.missing = torch.ones(len(data), dtype=torch.bool)
+        self.step = max(1, _VALUES_AT_ONCE // data.x[0].size)
+
+    @torch.no_grad()
+    def __call__(self, rows: Tensor) -> Tensor:
+        if len(new := rows[self.missing[rows]].unique()):
+            with self.fabric.autocast():
+                for chunk in new.split(self.step):
+                    self.table[chunk] = self.model.encode(self.data, chunk, self.fabric.device)
+            self.missing[new] = False
+        return self.table[rows]
+
+
+def known_class_ids(known: Dataset | None, data: Dataset, excluded: Collection[str]) -> np.ndarray:
+    """The classes of `known`, or else the training classes of `data`, that are not excluded."""
+    source, split = (data, "train") if known is None else (known, "all")
+    return np.array([i for i in source.class_ids(split) if source.classes[i] not in excluded], int)
+
+
+def known_examples(model: Model, data: Dataset, class_ids: np.ndarray, fabric: Fabric) -> Examples:
+    """Every example of these classes, encoded in evaluation mode."""
+    encoded, rows = EncodedRows(model.eval(), data, fabric), data.rows_of(class_ids)
+    parts = []
+    with progress_bar("Encoding known classes", len(rows)) as show:
+        for chunk in torch.from_numpy(rows).split(encoded.step):
+            parts.append(encoded(chunk))
+            show(len(parts) * encoded.step)
+    y = torch.from_numpy(np.searchsorted(class_ids, data.y[rows]))
+    return Examples(torch.cat(parts), y.to(fabric.device))

@@ -1,0 +1,116 @@
+"""Run folders: all that prediction needs, written so that a kill never leaves half a file."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from graphfsl.training.model import Model
+from graphfsl.training.settings import FORMAT_VERSION, Settings
+from knowledge.common.errors import InputError, reading
+from knowledge.common.files import replacing, write_text
+
+SETTINGS, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
+METRICS, CURVE = "metrics.jsonl", "curve.png"
+DAMAGED = "The run is damaged. Restore it from a copy, or train again."
+
+
+@dataclass
+class Run:
+    """A trained model, its settings and its folder."""
+
+    folder: Path
+    settings: Settings
+    model: Model
+
+    @staticmethod
+    def load(
+        folder: str | Path,
+        *,
+        options: Mapping[str, Any] | None = None,
+        transductive: bool | None = None,
+    ) -> "Run":
+        """Open a run, optionally changing method options that its weights do not depend on."""
+        folder = Path(folder)
+        settings = read_settings(folder)
+        problem = asdict(settings.problem)
+        if transductive is not None:
+            problem["transductive"] = transductive
+        merged = {**settings.options, **(options or {})}
+        model = Model(
+            settings.method, merged, settings.encoder, settings.data.example_shape, **problem
+        )
+        with reading(folder / WEIGHTS, DAMAGED):
+            weights = load_file(folder / WEIGHTS)
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError:
+            remedy = f"Train a new run to change {', '.join(options)}." if options else DAMAGED
+            raise InputError(f"{folder / WEIGHTS} does not fit the model. {remedy}") from None
+        return Run(folder, settings, model.eval())
+
+    def summary(self) -> dict[str, Any]:
+        """What `graphfsl train --json` prints."""
+        return {
+            "run": str(self.folder),
+            "method": self.settings.method,
+            "encoder": self.settings.encoder,
+            "parameters": sum(weight.numel() for weight in self.model.method.parameters()),
+            "precision": self.settings.precision,
+            **self.settings.outcome.model_dump(),
+        }
+
+    def create(self) -> None:
+        """Make the folder, which appears whole or not at all."""
+        refuse_to_overwrite(self.folder)
+        if self.folder.exists():  # empty, and perhaps a mount point or the working directory
+            self.save(self.model.state_dict())
+            return
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder.parent) as scratch:
+            draft = Run(Path(scratch, "run"), self.settings, self.model)
+            draft.save(self.model.state_dict())
+            draft.folder.rename(self.folder)
+
+    def save(self, weights: Mapping[str, Tensor]) -> None:
+        save_tensors(self.folder / WEIGHTS, weights)
+        write_text(self.folder / SETTINGS, self.settings.model_dump_json(indent=1))
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / SETTINGS).is_file()
+
+
+def refuse_to_overwrite(folder: Path) -> None:
+    if is_run(folder):
+        raise InputError(f"{folder} already holds a run. Pass --resume, or choose another --out.")
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
+
+
+def read_settings(folder: Path) -> Settings:
+    path = folder / SETTINGS
+    if not is_run(folder):
+        raise InputError(f"{folder} has no {SETTINGS}. Give the --out folder of graphfsl train.")
+    with reading(path, DAMAGED):
+        record = json.loads(path.read_bytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{folder} was written by a newer graphfsl. Upgrade to open it.")
+        try:
+            return Settings.model_validate(record)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def save_tensors(
+    path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
+) -> None:
+    with replacing(path) as scratch:
+        save_file({name: value.contiguous() for name, value in tensors.items()}, scratch, metadata)

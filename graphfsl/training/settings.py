@@ -1,0 +1,69 @@
+"""What a run records about itself: the content of `run.json`."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from graphfsl.episodes import Protocol
+from graphfsl.models import Problem
+
+FORMAT_VERSION = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Schedule(_Record):
+    """How long to train. Training stops at whichever budget runs out first.
+
+    Args:
+        batch: Episodes per step.
+        validate_every: Steps between validations, or 0 for none.
+        patience: Stop after this many validations without a new best, or 0 never to.
+    """
+
+    steps: int | None = Field(default=None, ge=0)
+    minutes: float | None = Field(default=None, gt=0)
+    batch: int = Field(ge=1)
+    validate_every: int = Field(default=200, ge=0)
+    patience: int = Field(default=10, ge=0)
+
+
+class DataRecord(_Record):
+    """The training data: how to read it again, and how its classes were used."""
+
+    source: dict[str, str] | None
+    fingerprint: str
+    example_shape: tuple[int, ...]
+    class_split: dict[str, str]
+    known_classes: list[str]
+    known_source: dict[str, str] | None
+    drop_small_classes: bool
+
+
+class Outcome(_Record):
+    """How far training got. The stored weights are those of `best_step`."""
+
+    finished: bool = False
+    steps: int = 0
+    seconds: float = 0.0
+    stopped_early: bool = False
+    best_step: int = 0
+    val_accuracy: float | None = None
+
+
+class Settings(_Record):
+    """`protocol` is the run's default for evaluation; it trains on `training_protocol`."""
+
+    format_version: int = FORMAT_VERSION
+    method: str
+    options: dict[str, Any]
+    problem: Problem
+    encoder: str
+    protocol: Protocol
+    training_protocol: Protocol
+    schedule: Schedule
+    precision: str
+    data: DataRecord
+    outcome: Outcome = Outcome()

@@ -1,0 +1,208 @@
+"""`train`: from data and a method's name to a run folder."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from graphfsl.data import Dataset, load_dataset
+from graphfsl.data.dataset import random_class_split
+from graphfsl.episodes import EpisodeSampler, Protocol
+from graphfsl.models import method_options
+from graphfsl.training.fit import Fit
+from graphfsl.training.hardware import make_fabric, precision_of
+from graphfsl.training.material import Material
+from graphfsl.training.model import Model, known_class_ids
+from graphfsl.training.requests import DataLike, check_request, reload_data, resolve_mode
+from graphfsl.training.run import Run, is_run, refuse_to_overwrite
+from graphfsl.training.scoring import episodes_per_batch
+from graphfsl.training.settings import DataRecord, Schedule, Settings
+from knowledge.common.errors import InputError
+
+DEFAULT_STEPS = 2000
+_INSTANCES_PER_STEP = 160
+_INDUCTIVE_QUERIES = 3
+
+
+def train(
+    data: DataLike | None = None,
+    *,
+    method: str | None = None,
+    out: str | Path,
+    options: Mapping[str, Any] | None = None,
+    encoder: str | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    batch: int | None = None,
+    validate_every: int | None = None,
+    patience: int | None = None,
+    resume: bool = False,
+    transductive: bool | None = None,
+    known: DataLike | None = None,
+    task: str | None = None,
+    root: str | Path | None = None,
+    image_size: int | None = None,
+    drop_small_classes: bool | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    precision: str | None = None,
+    **protocol: Any,
+) -> Run:
+    """Train `method` on the training classes of `data`, and write the run to `out`.
+
+    Args:
+        data: Default: `glyphs`. Data with no split is split by class with the seed.
+        options: The method's constructor options.
+        encoder: Default: `conv4` for images, none for features.
+        steps: The budget in steps, counted from the run's start. Default: 2,000.
+        minutes: The budget in minutes of training and validation, counted likewise.
+        resume: Continue the run in `out`. Arguments that are left out come from that run, and
+            only the budget, the patience and the device may differ from it.
+        **protocol: Fields of `Protocol`, such as `ways=20`.
+    """
+    folder = Path(out)
+    budget = _given(steps=steps, minutes=minutes)
+    pacing = _given(batch=batch, validate_every=validate_every, patience=patience)
+    if resume and is_run(folder):
+        run = Run.load(folder)
+        settings = run.settings
+        fixed = _given(method=method, encoder=encoder, seed=seed, image_size=image_size)
+        fixed |= _given(batch=batch, validate_every=validate_every, **protocol)
+        fixed |= _given(precision=None if precision == "auto" else precision)
+        fixed |= _given(drop_small_classes=drop_small_classes)
+        if transductive is not None:
+            fixed["transductive"] = resolve_mode(settings.method, transductive)
+        _refuse_changes(run, fixed, options or {})
+        unlimited = {"steps": None, "minutes": None} if budget else {}
+        settings.schedule = _schedule(settings.schedule.model_dump() | unlimited | budget | pacing)
+        dataset, others = _same_data(run, data, root, known)
+        fabric = make_fabric(device, settings.precision)
+        Fit(run, Material(run, dataset, others, fabric), fabric)()
+        return run
+
+    refuse_to_overwrite(folder)
+    if method is None:
+        raise InputError(f"Give a --method: there is no run in {folder} to take it from.")
+    options, seed = method_options(method, options), seed or 0
+    fabric = make_fabric(device, precision or "auto")
+    sizes, mode = Protocol().changed(**protocol), resolve_mode(method, transductive)
+    training = _training_protocol(sizes, mode, protocol)
+    default_batch = {"batch": episodes_per_batch(training, _INSTANCES_PER_STEP)}
+    schedule = _schedule(default_batch | (budget or {"steps": DEFAULT_STEPS}) | pacing)
+    dataset = load_dataset("glyphs" if data is None else data, root=root, image_size=image_size)
+    if dataset.class_split is None:
+        dataset = dataset.with_split(random_class_split(dataset, sizes.ways, seed))
+    if not drop_small_classes:  # refuse small classes before any image is decoded
+        EpisodeSampler(dataset, training, split="train", seed=seed)
+
+    shape = dataset.x.shape[1:]
+    encoder = encoder or ("identity" if len(shape) == 1 else "conv4")
+    problem = {"ways": sizes.ways, "shots": sizes.shots, "transductive": mode, "seed": seed}
+    problem["known_classes"] = len(dataset.class_ids("train"))
+    model = Model(method, options, encoder, shape, **problem)
+    check_request(method, model.method, sizes, task)
+    others = None if known is None else load_dataset(known, image_size=model.image_size)
+    settings = Settings(
+        method=method,
+        options=options,
+        problem=model.method.problem,
+        encoder=encoder,
+        protocol=sizes,
+        training_protocol=training,
+        schedule=schedule,
+        precision=precision_of(fabric),
+        data=_record(dataset, others, bool(drop_small_classes)),
+    )
+    run = Run(folder, settings, model)
+    material = Material(run, dataset, others, fabric)
+    run.create()
+    Fit(run, material, fabric)()
+    return run
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _schedule(fields: dict[str, Any]) -> Schedule:
+    try:
+        return Schedule(**fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = "--" + str(first["loc"][0]).replace("_", "-")
+        raise InputError(f"{flag} cannot be {first['input']}. {first['msg']}.") from None
+
+
+def _training_protocol(sizes: Protocol, transductive: bool, given: Mapping[str, Any]) -> Protocol:
+    """The episodes to train on.
+
+    A transductive model must not learn how many queries each class has, so both their number and
+    their spread vary. An inductive one learns more from few queries in many episodes.
+    """
+    if transductive:
+        imbalanced = given.get("imbalanced") is not False
+        return replace(sizes, imbalanced=imbalanced, min_queries=sizes.min_queries or 1)
+    if given.get("queries") is None and sizes.min_queries is None:
+        return replace(sizes, queries=_INDUCTIVE_QUERIES)
+    return sizes
+
+
+def _record(data: Dataset, known: Dataset | None, drop_small_classes: bool) -> DataRecord:
+    assert data.class_split is not None
+    class_split = dict(zip(data.classes, data.class_split, strict=True))
+    held_out = {name for name, split in class_split.items() if split != "train"}
+    return DataRecord(
+        source=data.source and dict(data.source),
+        fingerprint=_fingerprint(data),
+        example_shape=data.x.shape[1:],
+        class_split=class_split,
+        known_classes=[(known or data).classes[i] for i in known_class_ids(known, data, held_out)],
+        known_source=None if known is None else dict(known.source or {}),
+        drop_small_classes=drop_small_classes,
+    )
+
+
+def _fingerprint(data: Dataset) -> str:
+    digest = hashlib.sha256(repr((list(data.classes), list(data.class_split or ()))).encode())
+    for values in (data.y, data.x):
+        digest.update(np.ascontiguousarray(values).data)
+    return digest.hexdigest()
+
+
+def _refuse_changes(run: Run, given: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    settings = run.settings
+    stored = settings.model_dump() | settings.schedule.model_dump() | asdict(settings.protocol)
+    stored |= {"seed": settings.problem.seed, "transductive": settings.problem.transductive}
+    stored |= {"image_size": run.model.image_size} | settings.data.model_dump()
+    before = method_options(settings.method, settings.options)
+    after = method_options(settings.method, {**settings.options, **options})
+    changes = [(name, stored.get(name), value) for name, value in given.items()]
+    for name, old, new in [*changes, *((name, before[name], after[name]) for name in options)]:
+        if old != new:
+            raise InputError(
+                f"{run.folder} was trained with {name} {old}, so it cannot resume with {new}. "
+                "Leave that option out, or choose another --out."
+            )
+
+
+def _same_data(
+    run: Run, data: DataLike | None, root: str | Path | None, known: DataLike | None
+) -> tuple[Dataset, Dataset | None]:
+    """The data and known classes that the run began with."""
+    record = run.settings.data
+    dataset = reload_data(data, root, run.settings)
+    if dataset.class_split is None:
+        dataset = dataset.with_split([record.class_split.get(c, "test") for c in dataset.classes])
+    known = known or (record.known_source or {}).get("data")
+    others = None if known is None else load_dataset(known, image_size=run.model.image_size)
+    now = _record(dataset, others, record.drop_small_classes)
+    if (now.fingerprint, now.known_classes) != (record.fingerprint, record.known_classes):
+        raise InputError(
+            f"{dataset.name} or --known is not what {run.folder} was trained on. "
+            "Give the same data, or choose another --out."
+        )
+    return dataset, others

@@ -1,0 +1,1 @@
+"""Category graphs, and the plumbing that every level shares. Never imports torch."""

@@ -1,0 +1,1 @@
+"""Errors, files, downloads and progress bars, shared by both packages."""

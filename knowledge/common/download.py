@@ -1,0 +1,49 @@
+"""Checked downloads into the cache."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from knowledge.common.errors import InputError
+from knowledge.common.files import cache_folder
+from knowledge.common.progress import console
+
+log = logging.getLogger("graphfsl")
+
+
+@dataclass(frozen=True)
+class Download:
+    """A public file. `checksum` is `algorithm:digest`."""
+
+    url: str
+    checksum: str
+    megabytes: int
+
+    @property
+    def name(self) -> str:
+        return self.url.rsplit("/", 1)[1]
+
+    def fetch(self) -> Path:
+        """The cached file. A download enters the cache only once its checksum matches."""
+        import pooch
+
+        folder = cache_folder() / "downloads"
+        if not (folder / self.name).exists():
+            log.info("Downloading %s (about %d MB) to %s", self.url, self.megabytes, folder)
+        pooch.get_logger().setLevel(logging.WARNING)
+        try:
+            return Path(
+                pooch.retrieve(
+                    self.url, self.checksum, self.name, folder, progressbar=console.is_terminal
+                )
+            )
+        except (OSError, ValueError) as error:
+            cause = (
+                "its checksum is wrong, so the server sent an error page or only a part"
+                if isinstance(error, ValueError)
+                else f"the transfer failed ({type(error).__name__})"
+            )
+            raise InputError(
+                f"Cannot download {self.url}: {cause}. Nothing was cached. "
+                f"Try again, or put a manual copy at {folder / self.name}."
+            ) from error

@@ -1,0 +1,38 @@
+"""Atomic writes and the cache folder."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` in one step once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GRAPHFSL_CACHE") or user_cache_path("graphfsl"))
+
+
+def cache_path(kind: str, key: object, suffix: str) -> Path:
+    """Where to keep a result that depends on nothing but `repr(key)`."""
+    return cache_folder() / kind / (hashlib.sha256(repr(key).encode()).hexdigest()[:32] + suffix)
