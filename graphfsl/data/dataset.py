@@ -1,7 +1,7 @@
 """Labelled examples, as features or as images."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -40,7 +40,7 @@ class Dataset:
     paths: Sequence[str] | None = field(default=None, repr=False)
     test: np.ndarray | None = field(default=None, repr=False)
     name: str = "the data"
-    source: Mapping[str, str] | None = None
+    source: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         y, count = self.y, len(self.classes)

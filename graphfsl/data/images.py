@@ -54,7 +54,7 @@ class ImageFile:
                 white = Image.new("RGBA", image.size, "white")
                 image = Image.alpha_composite(white, image.convert("RGBA"))
             image = ImageOps.fit(image.convert(mode), (size, size), Image.Resampling.BILINEAR)
-            return np.atleast_3d(image)
+            return np.atleast_3d(np.asarray(image))
 
 
 def list_images(container: Path) -> list[ImageFile]:

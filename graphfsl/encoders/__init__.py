@@ -8,7 +8,11 @@ from knowledge.common.errors import InputError, unknown_name
 
 __all__ = ["Conv4", "Pixels", "ResNet12", "make_encoder"]
 
-_IMAGE_ENCODERS = {"conv4": Conv4, "resnet12": ResNet12, "pixels": Pixels}
+_IMAGE_ENCODERS: dict[str, type[Conv4 | ResNet12 | Pixels]] = {
+    "conv4": Conv4,
+    "resnet12": ResNet12,
+    "pixels": Pixels,
+}
 
 
 def make_encoder(name: str, example_shape: tuple[int, ...]) -> tuple[nn.Module, int]:

@@ -47,7 +47,9 @@ class Protocol:
         for name in changes.keys() - asdict(self).keys():
             raise unknown_name("option", name, asdict(self))
         given = {name: value for name, value in changes.items() if value is not None}
-        minimums = {f"min_{name}": None for name in ("ways", "shots", "queries") if name in given}
+        minimums: dict[str, Any] = {
+            f"min_{name}": None for name in ("ways", "shots", "queries") if name in given
+        }
         return replace(self, **minimums | given)
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ class PairNetwork(nn.Module):
 
     def reset_parameters(self) -> None:
         for layer in (*self.linears, *self.norms, self.score):
-            layer.reset_parameters()  # type: ignore[operator]
+            layer.reset_parameters()
 
     def forward(self, difference: Tensor) -> Tensor:
         """[pairs, in_channels] to [pairs]."""
@@ -53,9 +54,8 @@ class PairNetwork(nn.Module):
 
         return *maps[0], rest
 
-    def _affine(self, linear: nn.Linear, norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    def _affine(self, linear: Any, norm: Any) -> tuple[Tensor, Tensor]:
         if self.training:
             return linear.weight, linear.bias
-        assert norm.running_mean is not None and norm.running_var is not None
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         return linear.weight * scale[:, None], (linear.bias - norm.running_mean) * scale + norm.bias

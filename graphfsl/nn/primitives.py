@@ -1,6 +1,7 @@
 """Score pairs, normalise over neighbours, aggregate: each picks its kernel from the topology."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +15,7 @@ from graphfsl.nn.features import Features, SplitFeatures, joined
 from graphfsl.nn.pair_network import PairNetwork
 from graphfsl.nn.precision import full_precision, widen
 
-Graph = Topology | Adj
+Graph: TypeAlias = Topology | Adj
 Compare = Callable[[Tensor, Tensor], Tensor]
 
 _PAIRS_AT_ONCE = {"cpu": 1536}  # keeps a chunk's activations in the processor's cache

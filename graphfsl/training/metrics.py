@@ -45,7 +45,7 @@ class Evaluation:
         """The accuracy of each class that had queries, worst first."""
         asked = np.bincount(self.truth)
         hits = np.bincount(self.truth, self.truth == self.predicted)
-        scores = {self.classes[i]: float(100 * hits[i] / asked[i]) for i in np.flatnonzero(asked)}
+        scores = {self.classes[i]: float(100 * hits[i] / n) for i, n in enumerate(asked) if n}
         return dict(sorted(scores.items(), key=lambda item: item[1]))
 
     def most_confused(self, count: int = 10) -> list[tuple[str, str, int]]:

@@ -34,7 +34,8 @@ class Model(nn.Module):
         self.example_shape = example_shape
         with seeded(torch.device("cpu"), problem["seed"]):
             self.encoder, channels = make_encoder(encoder, example_shape)
-            self.method = make_method(method, Problem(**problem | {"channels": channels}), options)
+            problem["channels"] = channels
+            self.method = make_method(method, Problem(**problem), options)
 
     @property
     def image_size(self) -> int | None:

@@ -156,12 +156,12 @@ def _record(data: Dataset, known: Dataset | None, drop_small_classes: bool) -> D
     class_split = dict(zip(data.classes, data.class_split, strict=True))
     held_out = {name for name, split in class_split.items() if split != "train"}
     return DataRecord(
-        source=data.source and dict(data.source),
+        source=data.source,
         fingerprint=_fingerprint(data),
         example_shape=data.x.shape[1:],
         class_split=class_split,
         known_classes=[(known or data).classes[i] for i in known_class_ids(known, data, held_out)],
-        known_source=None if known is None else dict(known.source or {}),
+        known_source=None if known is None else known.source,
         drop_small_classes=drop_small_classes,
     )
 

@@ -1,0 +1,139 @@
+"""The checks. Each takes a trained `Subject` and raises `AssertionError` if it breaks a promise."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.testing import assert_close
+from torch_geometric.data import Batch
+
+from graphfsl.episodes import Episode, EpisodeSampler, PerQuery, Protocol
+from graphfsl.models import Method, find_method
+from graphfsl.testing.toy import toy_dataset
+from graphfsl.training import Run, evaluate, train
+
+_assert_near = partial(assert_close, atol=2e-3, rtol=1e-3)
+
+
+@dataclass
+class Subject:
+    """A registered method, trained briefly on the toy task in `folder`."""
+
+    name: str
+    folder: Path
+    transductive: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+    steps: int = 30
+
+    def __post_init__(self) -> None:
+        self.data, self.traits = toy_dataset(), find_method(self.name).traits
+        self.protocol = Protocol(ways=3, shots=3, queries=3, labelled=0.67)
+        self.run = train(
+            self.data,
+            method=self.name,
+            out=self.folder,
+            options=self.options,
+            transductive=self.transductive,
+            steps=self.steps,
+            batch=2,
+            validate_every=0,
+            device="cpu",
+            precision="32",
+            **vars(self.protocol),
+        )
+
+    @property
+    def method(self) -> Method:
+        return self.run.model.method
+
+    def episodes(self) -> Iterator[Episode]:
+        """A batch of equal episodes, and one that is as ragged as the method allows."""
+        shots = None if self.traits.fixed_shots else 1
+        ragged = self.protocol.changed(imbalanced=True, min_ways=2, min_queries=1, min_shots=shots)
+        for protocol in (self.protocol, ragged):
+            yield EpisodeSampler(self.data, protocol, split="test", seed=1).sample(4)
+
+    @torch.no_grad()
+    def predict(self, episode: Episode) -> Tensor:
+        return self.method.predict(episode)
+
+    def exemption(self, check: str) -> str | None:
+        """Why a check does not apply, if it does not."""
+        if check == "ignores_other_queries" and self.transductive:
+            return "transductive prediction uses the other queries"
+        return self.traits.exemptions.get(check)
+
+
+def modes(name: str) -> list[bool]:
+    """The values of `transductive` that a method must be checked with."""
+    traits = find_method(name).traits
+    return [False] * traits.inductive + [True] * traits.transductive
+
+
+CHECKS: dict[str, Callable[[Subject], None]] = {}
+
+
+def _check(function: Callable[[Subject], None]) -> Callable[[Subject], None]:
+    CHECKS[function.__name__] = function
+    return function
+
+
+@_check
+def learns_a_toy_task(subject: Subject) -> None:
+    accuracy = evaluate(subject.data, run=subject.run, episodes=30, precision="32").accuracy
+    assert accuracy > 80, f"{accuracy:.1f}% on three well-separated classes"
+
+
+@_check
+def ignores_query_labels(subject: Subject) -> None:
+    for episode in subject.episodes():
+        scrambled = episode.clone()
+        scrambled["instance"].y[episode.queries] = (episode.answers == 0).long()
+        assert_close(subject.predict(scrambled), subject.predict(episode), atol=0, rtol=0)
+
+
+@_check
+def permutes_with_nodes(subject: Subject) -> None:
+    generator = torch.Generator().manual_seed(0)
+    for episode in (single for batch in subject.episodes() for single in batch.to_data_list()):
+        order = torch.randperm(len(episode.x), generator=generator)
+        shuffled = episode.subgraph({"instance": order})
+        before = torch.searchsorted(episode.queries, order[shuffled.queries])
+        _assert_near(subject.predict(shuffled), subject.predict(episode)[before])
+
+
+@_check
+def batched_equals_single(subject: Subject) -> None:
+    for batch in subject.episodes():
+        singles = batch.to_data_list()
+        for joined in (batch, Batch.from_data_list(singles)):
+            parts = subject.predict(joined).split([shape.queries for shape in batch.shapes])
+            for part, single in zip(parts, singles, strict=True):
+                _assert_near(part[:, : single.ways], subject.predict(single))
+                assert part[:, single.ways :].isneginf().all(), "absent classes must score -inf"
+
+
+@_check
+def ignores_other_queries(subject: Subject) -> None:
+    for episode in subject.episodes():
+        _assert_near(subject.predict(PerQuery()(episode)), subject.predict(episode))
+
+
+@_check
+def prediction_changes_no_state(subject: Subject) -> None:
+    before = {name: value.clone() for name, value in subject.method.state_dict().items()}
+    for episode in subject.episodes():
+        subject.predict(episode)
+    assert_close(dict(subject.method.state_dict()), before, atol=0, rtol=0)
+
+
+@_check
+@torch.no_grad()
+def survives_save_and_load(subject: Subject) -> None:
+    loaded = Run.load(subject.folder).model.method
+    for episode in subject.episodes():
+        assert_close(loaded.predict(episode), subject.predict(episode), atol=0, rtol=0)

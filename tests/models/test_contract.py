@@ -1,0 +1,72 @@
+import pytest
+import torch
+
+from graphfsl import Method, Traits, methods
+from graphfsl.models import registry
+from graphfsl.nn.metric import prototype_logits
+from graphfsl.testing import CHECKS, Subject, modes
+
+SMALL = {"widths": (32, 32), "hidden_channels": 16}
+CASES = {
+    f"{name}-{'transductive' if mode else 'inductive'}": (name, mode, {})
+    for name in methods()
+    for mode in modes(name)
+} | {
+    "gnn-published": ("gnn", False, SMALL | {"metric_start": False, "learning_rate": 0.01}, 250),
+    "gnn-sparse": ("gnn", True, SMALL | {"neighbours": 6, "unknown_label": "uniform"}),
+    "gnn-nearest": ("gnn", False, SMALL | {"active": "nearest"}),
+    "gnn-attention": ("gnn", False, SMALL | {"active": "attention"}),
+    "gnn-random": ("gnn", False, SMALL | {"active": "random"}),
+}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def subject(request, tmp_path_factory):
+    name, *arguments = CASES[request.param]
+    return Subject(name, tmp_path_factory.mktemp("contract") / "run", *arguments)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_method(subject, check):
+    if reason := subject.exemption(check):
+        pytest.skip(reason)
+    CHECKS[check](subject)
+
+
+@pytest.mark.parametrize("name", methods())
+def test_exemptions_name_real_checks(name):
+    assert set(methods()[name].traits.exemptions) <= set(CHECKS)
+
+
+class Faulty(Method):
+    """Nearest class mean, with the fault that one check exists to find."""
+
+    traits = Traits()
+
+    def __init__(self, problem, *, fault: str = ""):
+        super().__init__(problem)
+        self.fault, self.unsaved = fault, 0
+        self.register_buffer("calls", torch.zeros(1))
+
+    def stages(self, encoder):
+        self.unsaved = int(self.fault == "survives_save_and_load")
+        return []
+
+    def predict(self, episode, oracle=None):
+        logits = prototype_logits(episode.x, episode)
+        self.calls += self.fault == "prediction_changes_no_state"
+        return logits + {
+            "learns_a_toy_task": -2 * logits.nan_to_num(),
+            "ignores_query_labels": episode.answers[:, None],
+            "permutes_with_nodes": episode.x[0, 0],
+            "batched_equals_single": episode.x.mean(),
+            "ignores_other_queries": episode.x.mean(),
+        }.get(self.fault, self.unsaved)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_each_check_catches_its_fault(check, tmp_path, monkeypatch):
+    monkeypatch.setitem(registry._METHODS, "faulty", Faulty)
+    CHECKS[check](Subject("faulty", tmp_path / "sound"))
+    with pytest.raises(AssertionError):
+        CHECKS[check](Subject("faulty", tmp_path / "faulty", options={"fault": check}))
