@@ -3,6 +3,8 @@
 Needs the `sparse` extra. Every contender starts from a fresh edge list, as a training step does.
 """
 
+from dataclasses import replace
+
 import torch
 import torch_scatter
 from torch import Tensor
@@ -23,13 +25,6 @@ def compare(name: str, topology: Topology) -> None:
     def pointers() -> Tensor:
         return torch.searchsorted(target, torch.arange(nodes + 1))
 
-    def with_torch_csr() -> Tensor:
-        weight = softmax(score, topology)
-        matrix = torch.sparse_csr_tensor(
-            pointers(), source, weight, (nodes, nodes), check_invariants=False
-        )
-        return torch.sparse.mm(matrix, x, "sum")
-
     def with_torch_scatter() -> Tensor:
         weight = torch_scatter.scatter_softmax(score, target, dim_size=nodes)
         return torch_scatter.segment_csr(weight[:, None] * x.index_select(0, source), pointers())
@@ -39,8 +34,8 @@ def compare(name: str, topology: Topology) -> None:
         return SparseTensor(target, None, source, weight, (nodes, nodes), True, True) @ x
 
     kernels = {
-        "graphfsl": lambda: layer(x, topology, softmax(score, topology)),
-        "torch CSR": with_torch_csr,
+        "graphfsl": lambda: layer(x, replace(topology), softmax(score, topology)),
+        "bare edge_index": lambda: layer(x, topology.edge_index, softmax(score, topology)),
         "torch-scatter": with_torch_scatter,
         "torch-sparse": with_torch_sparse,
     }

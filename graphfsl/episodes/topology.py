@@ -30,7 +30,8 @@ class Topology:
         edge_index: Sources and targets [2, E].
         num_nodes: The number of nodes.
         symmetric: Many edges have their reverse too, so scoring unordered pairs saves work.
-        degree: Every receiver has this many edges, which are consecutive and in receiver order.
+        grouped: The edges are sorted by target.
+        degree: The edges are grouped, and every receiver has this many.
         block: The graph is complete blocks of this many consecutive nodes, without self-loops.
         origin: For graphs that share a support set, the instance that each node is a copy of.
         queries: The nodes whose class is asked for.
@@ -41,6 +42,7 @@ class Topology:
     edge_index: Tensor
     num_nodes: int
     symmetric: bool = False
+    grouped: bool = False
     degree: int | None = None
     block: int | None = None
     origin: Tensor | None = None
@@ -57,6 +59,12 @@ class Topology:
         if self.receivers is None:
             return self.edge_index[1]
         return torch.searchsorted(self.receivers, self.edge_index[1])
+
+    @cached_property
+    def starts(self) -> Tensor:
+        """Each receiver's first edge, if the edges are grouped."""
+        receivers = torch.arange(self.num_receivers, device=self.target.device)
+        return torch.searchsorted(self.target, receivers)
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -86,6 +94,7 @@ class Topology:
             self.edge_index[:, torch.isin(self.edge_index[1], self.queries)],
             self.num_nodes,
             symmetric=self.symmetric and self.origin is None,
+            grouped=self.grouped,
             degree=self.degree,
             block=self.block,
             origin=self.origin,

@@ -56,7 +56,9 @@ def nearest_neighbours(x: Tensor, shapes: Shapes, k: int) -> Topology:
         first += count
     degree = k if all(shape.instances > k for shape in shapes) else None
     queries = _queries(shapes, x.device)
-    return Topology(torch.cat(edges, 1), len(x), symmetric=True, degree=degree, queries=queries)
+    return Topology(
+        torch.cat(edges, 1), len(x), symmetric=True, grouped=True, degree=degree, queries=queries
+    )
 
 
 def _queries(shapes: Shapes, device: Device) -> Tensor:
@@ -85,6 +87,7 @@ def _blocks(sizes: list[int], uniform: bool, queries: Tensor, origin: Tensor | N
         torch.stack([source, target]),
         sum(sizes),
         symmetric=True,
+        grouped=True,
         degree=sizes[0] - 1 if uniform else None,
         block=sizes[0] if uniform else None,
         origin=origin,

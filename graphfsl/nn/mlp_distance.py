@@ -45,4 +45,4 @@ class MLPDistance(MessagePassing):
         return self.edge_updater(pairs, x=x)
 
     def edge_update(self, x_i: Tensor, x_j: Tensor) -> Tensor:
-        return x_i.sub_(x_j).abs()  # x_i is a fresh copy, so it can be overwritten
+        return x_i.sub_(x_j).abs_()  # x_i is a fresh copy, so it can be overwritten

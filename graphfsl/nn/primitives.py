@@ -20,6 +20,7 @@ Compare = Callable[[Tensor, Tensor], Tensor]
 
 _PAIRS_AT_ONCE = {"cpu": 1536}  # keeps a chunk's activations in the processor's cache
 _PAIRS_AT_ONCE_ELSEWHERE = 2**19
+_GRAM_ENTRIES_PER_EDGE = 40  # up to here, one matrix product beats gathering both ends
 
 
 def as_topology(graph: Graph, x: Features) -> Topology:
@@ -30,7 +31,7 @@ def as_topology(graph: Graph, x: Features) -> Topology:
     if isinstance(graph, Tensor):
         return Topology(graph, nodes)
     target, source, _ = graph.coo()
-    return Topology(torch.stack([source, target]), nodes)
+    return Topology(torch.stack([source, target]), nodes, grouped=True)
 
 
 def score_pairs(x: Features, topology: Topology, compare: Compare, network: PairNetwork) -> Tensor:
@@ -70,16 +71,15 @@ def score_pairs(x: Features, topology: Topology, compare: Compare, network: Pair
 
 def pair_products(x: Tensor, topology: Topology) -> Tensor:
     """The dot product of each edge's ends [E]. `x` has one row per instance."""
+    ends = topology.edge_index if topology.origin is None else topology.origin[topology.edge_index]
+    if len(x) ** 2 <= _GRAM_ENTRIES_PER_EDGE * ends.shape[1]:
+        with full_precision(x):
+            return (x @ x.T).flatten().index_select(0, ends[0] * len(x) + ends[1])
 
     def dot(index: Tensor) -> Tensor:
         return (x.index_select(0, index[0]) * x.index_select(0, index[1])).sum(1)
 
-    if topology.origin is None:
-        products = _in_chunks(dot, _chunk_size(x), topology.pairs.index)
-    else:
-        distinct = topology.instance_pairs
-        products = _in_chunks(dot, _chunk_size(x), distinct.index).index_select(0, distinct.of)
-    return products.index_select(0, topology.pairs.of)
+    return _in_chunks(dot, _chunk_size(x), ends)
 
 
 def softmax(score: Tensor, topology: Topology) -> Tensor:
@@ -92,7 +92,8 @@ def softmax(score: Tensor, topology: Topology) -> Tensor:
 class NeighbourSum(MessagePassing):
     r"""The weighted sum :math:`\sum_j w_{ij} x_j` over each receiver's neighbours.
 
-    Complete blocks use a batched matrix product, and other graphs scatter their messages.
+    Complete blocks use a batched matrix product, and edges sorted by target a fused sparse
+    product. Any other graph scatters its messages.
 
     Shapes:
         x [nodes, channels] and edge_weight [E] give [receivers, channels].
@@ -105,16 +106,22 @@ class NeighbourSum(MessagePassing):
         return self.neighbour_sum(x, as_topology(edge_index, x), edge_weight)
 
     def neighbour_sum(self, x: Tensor, topology: Topology, edge_weight: Tensor) -> Tensor:
-        x, size = widen(x), (topology.num_nodes, topology.num_receivers)
-        if topology.block is None:
-            edge_index = torch.stack([topology.edge_index[0], topology.target])
-            # propagate_type: (x: OptPairTensor, edge_weight: Tensor)
-            return self.propagate(edge_index, x=(x, None), edge_weight=edge_weight, size=size)
-        blocks = x.unflatten(0, (-1, topology.block))
-        matrix = x.new_zeros(topology.num_receivers * topology.block)
-        matrix = matrix.index_copy_(0, topology.block_slots, edge_weight.to(x.dtype))
-        with full_precision(x):
-            return (matrix.view(len(blocks), -1, topology.block) @ blocks).flatten(0, 1)
+        x, source = widen(x), topology.edge_index[0]
+        weight = edge_weight.to(x.dtype)
+        if topology.block:
+            matrix = x.new_zeros(topology.num_receivers * topology.block)
+            matrix = matrix.index_copy_(0, topology.block_slots, weight)
+            blocks = x.unflatten(0, (-1, topology.block))
+            with full_precision(x):
+                return (matrix.view(len(blocks), -1, topology.block) @ blocks).flatten(0, 1)
+        if topology.grouped:
+            # A CSR product that, unlike torch.sparse.mm, has a sparse gradient for its weights.
+            return F.embedding_bag(
+                source, x.contiguous(), topology.starts, mode="sum", per_sample_weights=weight
+            )
+        edge_index, size = torch.stack([source, topology.target]), (len(x), topology.num_receivers)
+        # propagate_type: (x: OptPairTensor, edge_weight: Tensor)
+        return self.propagate(edge_index, x=(x, None), edge_weight=weight, size=size)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight[:, None] * x_j
