@@ -8,17 +8,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from graphfsl.data import Dataset, load_dataset
+    from graphfsl.data.graphs import build_graph
     from graphfsl.episodes import Episode, EpisodeSampler, Protocol, Topology
+    from graphfsl.episodes.categories import to_data, to_hetero_data
     from graphfsl.models import Method, Problem, Traits, methods, register
     from graphfsl.training import Evaluation, Run, evaluate, train
+    from knowledge.attributes import Attributes
     from knowledge.common.errors import InputError
+    from knowledge.conceptnet import ConceptNet, Walk
+    from knowledge.graph import CategoryGraph
+    from knowledge.parts import Category, Concept, Edge
+    from knowledge.vectors import estimator_vectors, word_vectors
+    from knowledge.wordnet import WordNet
 
 _HOMES = {
     "graphfsl.data": "Dataset load_dataset",
+    "graphfsl.data.graphs": "build_graph",
+    "graphfsl.episodes.categories": "to_data to_hetero_data",
     "graphfsl.episodes": "Episode EpisodeSampler Protocol Topology",
     "graphfsl.models": "Method Problem Traits methods register",
     "graphfsl.training": "Evaluation Run evaluate train",
+    "knowledge.attributes": "Attributes",
     "knowledge.common.errors": "InputError",
+    "knowledge.conceptnet": "ConceptNet Walk",
+    "knowledge.graph": "CategoryGraph",
+    "knowledge.parts": "Category Concept Edge",
+    "knowledge.vectors": "estimator_vectors word_vectors",
+    "knowledge.wordnet": "WordNet",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 

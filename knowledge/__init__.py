@@ -1,1 +1,4 @@
-"""Category graphs, and the plumbing that every level shares. Never imports torch."""
+"""Category graphs from ConceptNet, WordNet, attributes and tables. Never imports torch.
+
+Users import the public names through `graphfsl`.
+"""

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from graphfsl.cli import evaluate, methods, train
+from graphfsl.cli import download, evaluate, graph, methods, train
 from knowledge.common.errors import InputError
 from knowledge.common.progress import console
 
@@ -16,6 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(graph.graph)
+app.command()(download.download)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(methods.methods)

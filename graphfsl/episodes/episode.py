@@ -174,10 +174,11 @@ def assemble(
     instances: Mapping[str, Tensor],
     class_id: Tensor,
     labelled: Tensor,
+    related: Mapping[str, Tensor] | None = None,
 ) -> Episode:
     """Build at once what `Batch.from_data_list` builds from single episodes.
 
-    The `labelled` edges use batch-wide node numbers and are grouped by episode.
+    The `labelled` and `related` edges use batch-wide node numbers and are grouped by episode.
     """
     device, count = class_id.device, len(shapes)
 
@@ -190,17 +191,22 @@ def assemble(
     }
     nothing = pointers([0] * count)
     no_edges = class_id.new_empty(2, 0)
-    knowledge = {
+    knowledge = related or {
         "edge_index": no_edges,
         "relation": class_id.new_empty(0),
         "weight": torch.empty(0, device=device),
     }
+    owner = (
+        torch.searchsorted(ptr["category"], knowledge["edge_index"][0].cpu(), right=True) - 1
+        if related
+        else nothing[:0]
+    )
     stores: dict[Any, tuple[Mapping[str, Tensor], Tensor]] = {
         "instance": (instances, ptr["instance"]),
         "category": ({"class_id": class_id}, ptr["category"]),
         NEAR: ({"edge_index": no_edges}, nothing),
         LABELLED: ({"edge_index": labelled}, pointers([shape.labelled for shape in shapes])),
-        RELATED: (knowledge, nothing),
+        RELATED: (knowledge, torch.searchsorted(owner, torch.arange(count + 1))),
     }
 
     # Batch has no public constructor from joined tensors; it splits by these three attributes.

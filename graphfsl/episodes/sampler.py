@@ -15,6 +15,7 @@ from graphfsl.data.keyed import keyed_bits, keyed_integers, keyed_subsets, keyed
 from graphfsl.episodes.episode import Episode, Shape, assemble
 from graphfsl.episodes.protocol import Protocol
 from knowledge.common.errors import InputError, some
+from knowledge.graph import CategoryGraph
 
 log = logging.getLogger("graphfsl")
 
@@ -43,6 +44,8 @@ class EpisodeSampler:
         split: The classes to draw from: `train`, `val`, `test` or `all`.
         seed: Selects the sequence.
         drop_small_classes: Leave out classes with too few examples, instead of refusing them.
+        graph: Joins the classes of an episode, once for each of `graph.origins` that relates them.
+            An edge's `relation` is the position of that source, and its `weight` the relatedness.
         transform: Applied to each batch, such as `Complete()`.
     """
 
@@ -54,6 +57,7 @@ class EpisodeSampler:
         split: str = "all",
         seed: int = 0,
         drop_small_classes: bool = False,
+        graph: CategoryGraph | None = None,
         transform: Callable[[Episode], Episode] | None = None,
     ) -> None:
         if not 0 <= seed < 2**63:
@@ -63,6 +67,10 @@ class EpisodeSampler:
         self.device: torch.device | str = "cpu"
         self.transform = transform
         self.class_ids = self._usable_classes(split, drop_small_classes)
+        self._related = None
+        if graph is not None and graph.origins:
+            names = [data.classes[i] for i in self.class_ids]
+            self._related = np.stack([graph.relatedness(names, o) for o in graph.origins], 2)
         self._rows_by_class = np.argsort(data.y, kind="stable")
         self._class_start = np.cumsum(data.counts) - data.counts
 
@@ -143,8 +151,23 @@ class EpisodeSampler:
             "is_query": self._tensor(is_query[order]),
         }
         edges = self._tensor(np.stack([known, category[known]]))
-        batch = assemble(shapes, instances, self._tensor(class_id), edges)
+        batch = assemble(
+            shapes, instances, self._tensor(class_id), edges, self._knowledge(chosen, ways)
+        )
         return self.transform(batch) if self.transform else batch
+
+    def _knowledge(self, chosen: np.ndarray, ways: np.ndarray) -> dict[str, Tensor] | None:
+        if self._related is None:
+            return None
+        target, column = _expand(ways.repeat(ways))
+        source = (ways.cumsum() - ways).repeat(ways)[target] + column
+        weight = self._related[chosen[source], chosen[target]] * (source != target)[:, None]
+        pair, relation = weight.nonzero()
+        return {
+            "edge_index": self._tensor(np.stack([source[pair], target[pair]])),
+            "relation": self._tensor(np.ascontiguousarray(relation)),
+            "weight": self._tensor(weight[pair, relation]),
+        }
 
     def _examples(self, rows: Tensor) -> Tensor:
         return torch.from_numpy(self.data.x[rows.numpy()])

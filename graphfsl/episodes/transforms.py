@@ -6,9 +6,10 @@ The built-in methods do not need them: they take the `Topology` itself, which is
 from dataclasses import dataclass, replace
 
 import torch
+from torch import Tensor
 from torch_geometric.data import Batch
 
-from graphfsl.episodes.episode import NEAR, Episode, assemble
+from graphfsl.episodes.episode import NEAR, RELATED, Episode, assemble
 from graphfsl.episodes.topology import Topology
 from graphfsl.episodes.wiring import complete, nearest_neighbours, per_query
 
@@ -34,7 +35,10 @@ class NearestNeighbours:
 
 @dataclass(frozen=True)
 class PerQuery:
-    """Returns a batch of complete one-query episodes, each with its own copy of the supports."""
+    """Returns a batch of complete one-query episodes, each with its own copy of the supports.
+
+    Knowledge edges are copied too.
+    """
 
     def __call__(self, episode: Episode) -> Episode:
         topology = per_query(episode.shapes, episode.x.device)
@@ -49,7 +53,22 @@ class PerQuery:
             key: store[key][nodes] for key in store.node_attrs() if key not in ("batch", "ptr")
         }
         labelled = torch.stack([known, category[graph[known], column]])
-        return Complete()(assemble(shapes, fields, class_ids[class_ids >= 0], labelled))
+        related = _copy_knowledge(episode, category[:, 0])
+        return Complete()(assemble(shapes, fields, class_ids[class_ids >= 0], labelled, related))
+
+
+def _copy_knowledge(episode: Episode, first_category: Tensor) -> dict[str, Tensor]:
+    """Each query's own copy of its episode's knowledge edges, numbered from `first_category`."""
+    store, owner = episode[RELATED], episode.episode_of("category")
+    edge_owner = owner[store.edge_index[0]]
+    query, edge = (episode.episode_of("instance")[episode.queries, None] == edge_owner).nonzero().T
+    local = store.edge_index - torch.searchsorted(owner, edge_owner)
+    edge_index = local[:, edge] + first_category[query]
+    return {
+        "edge_index": edge_index,
+        "relation": store.relation[edge],
+        "weight": store.weight[edge],
+    }
 
 
 def _connect(episode: Episode, topology: Topology) -> Episode:

@@ -10,7 +10,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 @contextmanager
-def progress_bar(title: str, total: float) -> Iterator[Callable[..., None]]:
+def progress_bar(title: str, total: float | None) -> Iterator[Callable[..., None]]:
     """Yield `show(completed, note="")`."""
     columns = (
         TextColumn("{task.description}", markup=False),

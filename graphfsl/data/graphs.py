@@ -1,0 +1,101 @@
+"""`build_graph`: a category graph for a list of names or for a data set."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from graphfsl.data.dataset import Dataset
+from graphfsl.data.sources import BUILT_IN, load_dataset
+from knowledge.attributes import Attributes, read_attributes
+from knowledge.build import ATTRIBUTE_NEIGHBOURS, build
+from knowledge.class_list import ClassList, Corrections, read_class_list
+from knowledge.common.errors import InputError
+from knowledge.conceptnet import ConceptNet, Walk
+from knowledge.edge_table import hierarchy_edges, read_edges
+from knowledge.graph import CategoryGraph
+from knowledge.wordnet import WordNet
+
+
+def build_graph(
+    classes: Sequence[str] | Dataset | str | Path,
+    *,
+    conceptnet: ConceptNet | str | Path | None = None,
+    wordnet: WordNet | str | Path | None = None,
+    attributes: Attributes | str | Path | None = None,
+    edges: str | Path | None = None,
+    corrections: Corrections | str | Path | None = None,
+    language: str = "en",
+    walk: Walk | None = None,
+    attribute_neighbours: int = ATTRIBUTE_NEIGHBOURS,
+    root: str | Path | None = None,
+) -> CategoryGraph:
+    """Link the classes to each source that is given, and merge what the sources know.
+
+    Args:
+        classes: Names, a text file of them, a table with a `name` column, or any data set. Parent
+            folders or a `parent` column add a hierarchy. With no other source, a data set's own
+            attributes are used.
+        conceptnet: The assertions dump or a conceptnet-lite database.
+        wordnet: WordNet 3.0, as a dict folder or a zip.
+        attributes: A table, AwA's folder, `att_splits.mat` or a feature file.
+        edges: A table of `child,parent` or `source,target,relation,weight`, or nested folders.
+        corrections: A table of `name` and `wordnet` or `conceptnet`, or the same as a mapping.
+        language: The language of the names in ConceptNet.
+        walk: How far to look in ConceptNet.
+        attribute_neighbours: How many most similar classes each class is joined to.
+    """
+    listed, own_attributes = _read_classes(classes, root)
+    if corrections is not None:
+        listed = listed.corrected(corrections)
+    if attribute_neighbours < 1:
+        raise InputError("--attribute-neighbours must be at least 1.")
+    if not (conceptnet or wordnet or attributes or edges):
+        attributes = own_attributes
+        if not (attributes or listed.hierarchy):
+            raise InputError("Give a source: --conceptnet, --wordnet, --attributes or --edges.")
+    if attributes in BUILT_IN:
+        attributes = _read_classes(str(attributes), root)[1] or attributes
+    if isinstance(attributes, str | Path):
+        attributes = read_attributes(Path(attributes))
+    own_edges = []
+    if edges is not None:
+        nested = _is_data(edges)
+        own_edges = (
+            hierarchy_edges(load_dataset(edges).hierarchy) if nested else read_edges(Path(edges))
+        )
+    if isinstance(wordnet, str | Path):
+        wordnet = WordNet(wordnet)
+    if isinstance(conceptnet, str | Path):
+        conceptnet = ConceptNet(conceptnet, language)
+    return build(
+        listed,
+        conceptnet=conceptnet,
+        wordnet=wordnet,
+        attributes=attributes,
+        edges=own_edges,
+        walk=walk,
+        attribute_neighbours=attribute_neighbours,
+    )
+
+
+def _is_data(source: str | Path) -> bool:
+    path = Path(source)
+    return source in BUILT_IN or not path.is_file() or path.suffix.lower() in (".npz", ".zip")
+
+
+def _read_classes(
+    classes: Sequence[str] | Dataset | str | Path, root: str | Path | None
+) -> tuple[ClassList, Attributes | None]:
+    if isinstance(classes, str | Path):
+        path = Path(classes)
+        if path.suffix.lower() == ".mat" or (path / "att_splits.mat").exists():
+            attributes = read_attributes(path)
+            return ClassList(attributes.classes), attributes
+        if not _is_data(classes):
+            return read_class_list(path), None
+        classes = load_dataset(classes, root=root)
+    if not isinstance(classes, Dataset):
+        return ClassList(list(map(str, classes))), None
+    listed = ClassList(list(classes.classes), classes.hierarchy)
+    if classes.attributes is None:
+        return listed, None
+    return listed, Attributes(listed.names, classes.attributes, classes.name)

@@ -1,0 +1,104 @@
+"""Class attributes, and the graph of their overlap."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from knowledge.class_list import read_numbered_lines
+from knowledge.common.errors import InputError, reading, some
+from knowledge.names import NameIndex
+from knowledge.parts import Edge
+from knowledge.tables import Row, read_table, read_text
+
+_NOT_ATTRIBUTES = {"", "name", "split", "parent", "wordnet", "conceptnet", "id", "index"}
+_TRUTH = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
+_AWA_MATRICES = ("predicate-matrix-continuous.txt", "predicate-matrix-binary.txt")
+
+
+@dataclass(frozen=True, eq=False)
+class Attributes:
+    """A row of `values` [classes, attributes] for each class, and where they came from."""
+
+    classes: Sequence[str]
+    values: np.ndarray
+    where: str = "The attribute table"
+
+    def __post_init__(self) -> None:
+        if self.values.ndim != 2 or len(self.values) != len(self.classes) or not self.values.size:
+            raise InputError(
+                f"{self.where} has {len(self.classes)} classes and values of shape "
+                f"{self.values.shape}. It needs one row of attributes for each class."
+            )
+        if len(set(self.classes)) < len(self.classes):
+            twice = {name for name in self.classes if list(self.classes).count(name) > 1}
+            raise InputError(f"{self.where} lists {some(sorted(twice))} twice. Keep one row each.")
+        if len(bad := np.flatnonzero(~np.isfinite(self.values).all(1))):
+            raise InputError(
+                f"{self.where} has NaN for {some(self.classes[i] for i in bad.tolist())}. Fill it in."
+            )
+
+    def of(self, names: Sequence[str]) -> np.ndarray:
+        """The rows of these classes, joined by name."""
+        return self.values[NameIndex(self.classes).join(names, self.where)]
+
+    def edges(self, names: Sequence[str], neighbours: int) -> list[Edge]:
+        """Each class's most similar classes, by the sum of its unit row's Hadamard product."""
+        rows = self.of(names).astype(float)
+        unit = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+        weights = {}
+        for i, row in enumerate(unit):
+            cosine = np.round(unit @ row, 6)
+            cosine[i] = 0
+            for j in np.argsort(-cosine, kind="stable")[:neighbours].tolist():
+                if cosine[j] > 0:
+                    weights[min(i, j), max(i, j)] = min(1.0, float(cosine[j]))
+        return [
+            Edge(names[i], names[j], "SimilarTo", w, "attributes") for (i, j), w in weights.items()
+        ]
+
+
+def read_attributes(path: Path) -> Attributes:
+    """A table, AwA's folder or matrix file, `att_splits.mat` or its folder, or a feature file."""
+    if path.is_dir():
+        files = [
+            path / name for name in ("att_splits.mat", *_AWA_MATRICES) if (path / name).exists()
+        ]
+        if not files:
+            raise InputError(f"{path} has no att_splits.mat or {_AWA_MATRICES[0]}. Give a table.")
+        path = files[0]
+    if path.name in _AWA_MATRICES:
+        classes = read_numbered_lines(path.with_name("classes.txt"))
+        with reading(path, "It must hold a row of numbers for each class."):
+            return Attributes(classes, np.loadtxt(read_text(path).splitlines(), ndmin=2), str(path))
+    if path.suffix.lower() == ".mat":
+        from scipy.io import loadmat
+
+        with reading(path, "It must hold att and allclasses_names, as att_splits.mat does."):
+            cells = loadmat(path, variable_names=["att", "allclasses_names"], squeeze_me=True)
+            return Attributes(list(map(str, cells["allclasses_names"])), cells["att"].T, str(path))
+    if path.suffix.lower() == ".npz":
+        with reading(path, "It must hold classes and attributes."), np.load(path) as arrays:
+            return Attributes(
+                arrays["classes"].astype(str).tolist(), arrays["attributes"], str(path)
+            )
+    return _read_attribute_table(path)
+
+
+def _read_attribute_table(path: Path) -> Attributes:
+    def is_header(columns: list[str]) -> bool:
+        return len(columns) > 1 and ("name" in columns or (not columns[0] and all(columns[1:])))
+
+    rows = read_table(path, is_header, "a name column and a column for each attribute")
+    headed = list(dict.fromkeys(column for row in rows for column in row.cells))
+    columns = [column for column in headed if column not in _NOT_ATTRIBUTES]
+    names = [row.required("name" if "name" in headed else "") for row in rows]
+    return Attributes(
+        names, np.array([[_value(row, c) for c in columns] for row in rows]), str(path)
+    )
+
+
+def _value(row: Row, column: str) -> float:
+    word = row.get(column).lower()
+    return _TRUTH[word] if word in _TRUTH else row.number(column)

@@ -1,0 +1,201 @@
+"""Classes, the concepts that connect them, and typed, weighted edges."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from knowledge import hierarchy, paths, relatedness, storage
+from knowledge.common.errors import InputError, some, unknown_name
+from knowledge.names import NameIndex
+from knowledge.parts import LINKED_TO, Category, Concept, Edge, is_negative
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class CategoryGraph:
+    """What is known about how classes relate. Methods return new graphs and never change this one.
+
+    A class's node id is its name. An edge that repeats keeps its highest weight.
+    """
+
+    def __init__(
+        self,
+        classes: Iterable[Category | str],
+        concepts: Iterable[Concept] = (),
+        edges: Iterable[Edge] = (),
+    ) -> None:
+        self.classes = tuple(Category(c) if isinstance(c, str) else c for c in classes)
+        self.names = [category.name for category in self.classes]
+        self.concepts = {concept.id: concept for concept in concepts}
+        self.nodes = {node: i for i, node in enumerate([*self.names, *self.concepts])}
+        if len(self.nodes) != len(self.names) + len(self.concepts):
+            twice = [name for i, name in enumerate(self.names) if self.nodes[name] != i]
+            raise InputError(f"These names stand for two nodes: {some(twice)}. Rename the classes.")
+        strongest: dict[tuple[str, ...], Edge] = {}
+        for edge in edges:
+            source, target, relation, weight, origin = edge
+            if source not in self.nodes or target not in self.nodes or not 0 < weight <= 1:
+                raise InputError(f"{edge} needs both ends in the graph and a weight in (0, 1].")
+            key = (source, target, relation, origin)
+            if key not in strongest or weight > strongest[key].weight:
+                strongest[key] = edge
+        self.edges = tuple(strongest.values())
+        hierarchy.refuse_cycles(self)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CategoryGraph) and all(
+            mine == theirs
+            for mine, theirs in (
+                (self.classes, other.classes),
+                (self.concepts, other.concepts),
+                (set(self.edges), set(other.edges)),
+            )
+        )
+
+    def __repr__(self) -> str:
+        sizes = (len(self.classes), len(self.concepts), len(self.edges))
+        return "CategoryGraph({:,} classes, {:,} concepts, {:,} edges)".format(*sizes)
+
+    def label(self, node: str) -> str:
+        return self.concepts[node].label if node in self.concepts else node
+
+    @cached_property
+    def origins(self) -> list[str]:
+        """The sources that its edges came from."""
+        return sorted({edge.origin for edge in self.edges})
+
+    def positions(self, names: Sequence[str] | None) -> list[int]:
+        """Where each name is in `classes`. A missing class is an error."""
+        if names is None:
+            return list(range(len(self.names)))
+        return NameIndex(self.names).join(names, "The category graph")
+
+    def _position(self, name: str) -> int:
+        if (place := NameIndex(self.names).find(name)) is None:
+            raise unknown_name("class", name, self.names)
+        return place
+
+    @property
+    def unmatched(self) -> list[str]:
+        """The classes that were looked up and found in neither WordNet nor ConceptNet."""
+        return [category.name for category in self.classes if category.unmatched]
+
+    @cached_property
+    def isolated(self) -> list[str]:
+        """The classes with no path to any other class."""
+        return relatedness.isolated(self)
+
+    def merge(self, *others: "CategoryGraph") -> "CategoryGraph":
+        """The union. Classes join by name; where links differ, the earlier graph's stand."""
+        graphs, classes = (self, *others), dict[str, Category]()
+        for category in (category for graph in graphs for category in graph.classes):
+            first = classes.setdefault(category.name, category)
+            missing = {
+                key: value for key, value in vars(category).items() if not getattr(first, key)
+            }
+            merged = replace(first, **missing)
+            linked = merged.wordnet or merged.conceptnet
+            classes[category.name] = (
+                replace(merged, unmatched=False, suggestions=()) if linked else merged
+            )
+        concepts = (concept for graph in graphs for concept in graph.concepts.values())
+        return CategoryGraph(
+            classes.values(), concepts, (e for graph in graphs for e in graph.edges)
+        )
+
+    def prune(self, *, min_weight: float = 0, top_k: int | None = None) -> "CategoryGraph":
+        """Keep edges of at least `min_weight` that are among the `top_k` strongest at either end.
+
+        Hierarchies and the links from classes to their terms stay whole.
+        """
+        if not 0 <= min_weight <= 1 or (top_k is not None and top_k < 1):
+            raise InputError("--min-weight must be from 0 to 1, and --top-k at least 1.")
+        kept = {e for e in self.edges if e.relation == LINKED_TO or hierarchy.is_trusted(e)}
+        seen: dict[tuple[str, str], int] = defaultdict(int)
+        for edge in sorted(set(self.edges) - kept, key=lambda e: (-e.weight, e)):
+            ends = [(edge.source, edge.origin), (edge.target, edge.origin)]
+            if edge.weight >= min_weight and (top_k is None or min(seen[e] for e in ends) < top_k):
+                kept.add(edge)
+            for end in ends:
+                seen[end] += not is_negative(edge.relation)
+        used = {node for edge in kept for node in edge[:2]}
+        concepts = (concept for concept in self.concepts.values() if concept.id in used)
+        return CategoryGraph(self.classes, concepts, (edge for edge in self.edges if edge in kept))
+
+    def relatedness(
+        self, names: Sequence[str] | None = None, origin: str | None = None
+    ) -> np.ndarray:
+        """Symmetric [classes, classes] in [0, 1], with a diagonal of 1, in the order of `names`.
+
+        It is the mean over the graph's sources, unless `origin` picks one.
+        """
+        if origin is not None and origin not in self.origins:
+            raise unknown_name("source", origin, self.origins)
+        places = self.positions(names)
+        return relatedness.between(self, places, places, [origin] if origin else self.origins)
+
+    def embeddings(self, dimensions: int = 32, names: Sequence[str] | None = None) -> np.ndarray:
+        """Vectors [classes, at most dimensions] whose dot products approximate `relatedness`."""
+        return relatedness.embed(self.relatedness(), dimensions)[self.positions(names)]
+
+    def nearest(self, name: str, count: int = 5) -> list[tuple[str, float]]:
+        """The most related other classes, with their relatedness."""
+        place = self._position(name)
+        row = relatedness.between(self, [place], self.positions(None), self.origins)[0]
+        row[place] = 0
+        return [
+            (self.names[i], float(row[i]))
+            for i in np.argsort(-row, kind="stable")[:count]
+            if row[i]
+        ]
+
+    def explain(self, first: str, second: str, count: int = 3) -> list[paths.Explanation]:
+        """Why two classes are related: the strongest paths between them."""
+        ends = (self.names[self._position(name)] for name in (first, second))
+        return paths.strongest(self, *ends, count=count)
+
+    def hierarchy(self) -> "nx.DiGraph":
+        """The is-a DAG, with edges from parent to child and a `level` on each node.
+
+        Leaves are at level 0, and any other node is one above its highest child. ConceptNet's IsA
+        edges are noisy, so they are used only if there is no other hierarchy.
+        """
+        return hierarchy.dag(self)
+
+    def summary(self) -> dict[str, Any]:
+        """What `graphfsl graph --json` prints."""
+        return {
+            "classes": [asdict(category) for category in self.classes],
+            "unmatched": self.unmatched,
+            "isolated": self.isolated,
+            "nodes": len(self.nodes),
+            "edges": len(self.edges),
+        }
+
+    def to_networkx(self) -> "nx.MultiDiGraph":
+        return storage.to_networkx(self)
+
+    @staticmethod
+    def from_networkx(graph: "nx.Graph", classes: Sequence[str] | None = None) -> "CategoryGraph":
+        """The classes are `classes`, or else the nodes whose `kind` is not `concept`."""
+        return CategoryGraph(*storage.from_networkx(graph, classes))
+
+    def save(self, path: str | Path) -> None:
+        """Write versioned JSON, or GraphML if the name ends in `.graphml`."""
+        storage.save(self, Path(path))
+
+    @staticmethod
+    def load(path: str | Path) -> "CategoryGraph":
+        return CategoryGraph(*storage.load(Path(path)))
+
+    def plot(self, path: str | Path) -> None:
+        """Draw the classes in related groups, as PNG, SVG or PDF."""
+        from knowledge.plot import plot
+
+        plot(self, Path(path))

@@ -1,0 +1,119 @@
+"""A picture of a category graph: classes around a circle in related groups, joined by chords."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path as Curve
+from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from knowledge.common.errors import InputError
+from knowledge.common.files import replacing
+from knowledge.parts import is_negative
+from knowledge.relatedness import profiles
+
+if TYPE_CHECKING:
+    from knowledge.graph import CategoryGraph
+
+MAX_CLASSES = 1200
+_CHORDS_PER_CLASS = 2
+_LONGEST_LABEL = 32
+_GREY = (0.45, 0.45, 0.45)
+
+
+def plot(graph: "CategoryGraph", path: Path) -> None:
+    count = len(graph.names)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"A picture's name must end in .png, .svg or .pdf, and {path} does not.")
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"A picture takes up to {MAX_CLASSES:,} classes, not {count:,}. Omit --plot."
+        )
+    related = graph.relatedness() - np.eye(count)
+    order, group = _arrange(related)
+    slot = np.arange(count) + np.cumsum(np.diff(group[order], prepend=group[order[0]]) != 0)
+    angle = np.empty(count)
+    angle[order] = math.pi / 2 - 2 * math.pi * (slot + 1) / (slot[-1] + 2)
+    point = np.stack([np.cos(angle), np.sin(angle)], 1)
+
+    palette = [*colormaps["tab10"](np.r_[:7, 8:10]), *colormaps["tab20b"](np.r_[0:20:4])]
+    groups = [g for g in dict.fromkeys(group[order].tolist()) if g]
+    colour: dict[int, Any] = {0: _GREY} | {
+        g: palette[i % len(palette)] for i, g in enumerate(groups)
+    }
+    radius = max(1.8, 0.028 * slot[-1])  # inches, leaving a line of text for each slot
+    labels = [n if len(n) <= _LONGEST_LABEL else n[: _LONGEST_LABEL - 1] + "…" for n in graph.names]
+    extent = 1 + (0.3 + 0.08 * max(map(len, labels))) / radius
+    figure = Figure(figsize=(2 * radius * extent,) * 2)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-extent, extent), ylim=(-extent, extent))
+    axes.set_axis_off()
+
+    nearest = np.argsort(-related, axis=1, kind="stable")[:, :_CHORDS_PER_CLASS]
+    for i, j in sorted({(min(i, j), max(i, j)) for i, row in enumerate(nearest) for j in row}):
+        if related[i, j] > 0:
+            strength = related[i, j] / related.max()
+            depth = 0.88 - 0.7 * (np.linalg.norm(point[i] - point[j]) / 2) ** 0.7
+            bend = [point[i], depth * point[i], depth * point[j], point[j]]
+            shade = colour[group[i] if group[i] == group[j] else 0]
+            curve = Curve(bend, [Curve.MOVETO, *[Curve.CURVE4] * 3])
+            axes.add_patch(PathPatch(curve, fc="none", ec=shade, lw=0.3 + 2 * strength, alpha=0.6))
+    axes.scatter(point[:, 0], point[:, 1], s=22, c=[colour[g][:3] for g in group], zorder=3)
+    for i, label in enumerate(labels):
+        left = point[i, 0] < 0
+        x, y = (1 + 0.1 / radius) * point[i]
+        turn: dict[str, Any] = {
+            "rotation": math.degrees(angle[i]) + 180 * left,
+            "rotation_mode": "anchor",
+        }
+        turn |= {"ha": "right" if left else "left", "va": "center"}
+        axes.text(x, y, label, color=colour[group[i]], size=10, parse_math=False, **turn)
+
+    titles = _group_titles(graph, group, groups, related)
+    keys = [Patch(color=colour[g], label=titles[g]) for g in groups]
+    keys += [Patch(color=_GREY, label="related to no class")] * bool(0 in group)
+    legend = axes.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    sources = ", ".join(graph.origins) or "no source"
+    title = f"{count} classes, each joined to its {_CHORDS_PER_CLASS} most related ({sources})"
+    axes.set_title(title, parse_math=False)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=min(110, 3000 / (radius * extent)), bbox_inches="tight")
+
+
+def _arrange(related: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order that puts related classes side by side, and each one's group (0 for none)."""
+    connected, alone = np.flatnonzero(related.any(1)), np.flatnonzero(~related.any(1))
+    group = np.zeros(len(related), int)
+    if len(connected) < 2:
+        return np.arange(len(related)), group
+    distance = np.sqrt(1 - squareform(related[np.ix_(connected, connected)], checks=False))
+    tree = linkage(distance, "ward", optimal_ordering=True)
+    group[connected] = fcluster(tree, min(14, round(1.2 * math.sqrt(len(connected)))), "maxclust")
+    return np.r_[connected[leaves_list(tree)], alone], group
+
+
+def _group_titles(
+    graph: "CategoryGraph", group: np.ndarray, groups: list[int], related: np.ndarray
+) -> dict[int, str]:
+    """The ancestor that best covers each group and no more; failing that, its central class."""
+    origin = next((o for o in ("edges", "wordnet", "conceptnet") if o in graph.origins), None)
+    edges = [e for e in graph.edges if e.origin == origin and not is_negative(e.relation)]
+    reach = profiles(graph, edges)
+    reach = reach.multiply(reach > 0.03).astype(bool).astype(int).tocsr()
+    nodes, titles = list(graph.nodes), {}
+    for number in groups:
+        members = np.flatnonzero(group == number)
+        overlap = 2 * reach[members].sum(0) / (reach.sum(0) + len(members))
+        best = len(overlap) - 1 - int(overlap[::-1].argmax())  # of equals, the later is narrower
+        central = graph.names[members[related[np.ix_(members, members)].sum(1).argmax()]]
+        named = overlap[best] >= 0.6 and nodes[best] in graph.concepts
+        titles[number] = (
+            f"{graph.label(nodes[best]) if named else f'like {central}'} ({len(members)})"
+        )
+    return titles
