@@ -1,5 +1,6 @@
 """Class attributes, and the graph of their overlap."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from knowledge.common.errors import InputError, reading, some
 from knowledge.names import NameIndex
 from knowledge.parts import Edge
 from knowledge.tables import Row, read_table, read_text
+
+log = logging.getLogger("graphfsl")
 
 _NOT_ATTRIBUTES = {"", "name", "split", "parent", "wordnet", "conceptnet", "id", "index"}
 _TRUTH = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
@@ -36,7 +39,7 @@ class Attributes:
             raise InputError(f"{self.where} lists {some(sorted(twice))} twice. Keep one row each.")
         if len(bad := np.flatnonzero(~np.isfinite(self.values).all(1))):
             raise InputError(
-                f"{self.where} has NaN for {some(self.classes[i] for i in bad.tolist())}. Fill it in."
+                f"{self.where} has NaN for {some(self.classes[i] for i in bad.tolist())}. Fix it."
             )
 
     def of(self, names: Sequence[str]) -> np.ndarray:
@@ -93,10 +96,17 @@ def _read_attribute_table(path: Path) -> Attributes:
     rows = read_table(path, is_header, "a name column and a column for each attribute")
     headed = list(dict.fromkeys(column for row in rows for column in row.cells))
     columns = [column for column in headed if column not in _NOT_ATTRIBUTES]
+    if notes := [column for column in columns if all(_is_note(row.get(column)) for row in rows)]:
+        log.warning("Left out columns of %s that hold no numbers: %s", path, some(notes))
+        columns = [column for column in columns if column not in notes]
     names = [row.required("name" if "name" in headed else "") for row in rows]
     return Attributes(
         names, np.array([[_value(row, c) for c in columns] for row in rows]), str(path)
     )
+
+
+def _is_note(cell: str) -> bool:
+    return cell.lower() not in _TRUTH and not cell.lstrip("+-.")[:1].isdigit()
 
 
 def _value(row: Row, column: str) -> float:

@@ -66,7 +66,7 @@ def _is_plain_list(path: Path, rows: list[Row]) -> bool:
 def read_numbered_lines(path: Path) -> list[str]:
     """The lines that are not empty or comments, less any numbering that counts through them."""
     lines = [line.strip() for line in read_text(path).split("\n")]
-    lines = [line for line in lines if line.strip(",;") and not line.startswith("# ")]
+    lines = [line for line in lines if line.strip(",;") and not line.startswith(("# ", "```"))]
     numbered = [re.fullmatch(r"(\d+)[.):,;]?\s+(.+)|(\d+)[,;](.+)", line) for line in lines]
     numbers = [int(match[1] or match[3]) for match in numbered if match]
     if lines and numbers in (list(range(len(lines))), list(range(1, len(lines) + 1))):
@@ -76,6 +76,8 @@ def read_numbered_lines(path: Path) -> list[str]:
 
 def _read_lines(path: Path) -> list[str]:
     names = [_unquote(line.rstrip(",;").rstrip()) for line in read_numbered_lines(path)]
+    if names and names[0].lower() in ("label", "labels", "category", "categories"):
+        return names[1:]
     blocks = re.split(r"\n\s*\n", read_text(path).strip())
     if len(blocks) == 2 and blocks[0].strip() == names[0] and len(names) > 3:
         raise InputError(

@@ -22,9 +22,10 @@ def read_edges(path: Path) -> list[Edge]:
             "parent" in columns and ("child" in columns or "name" in columns)
         )
 
-    edges = []
-    for row in read_table(path, is_header, "child and parent, or source and target"):
-        weight = row.number("weight") if row.get("weight") else 1.0
+    edges, rows = [], read_table(path, is_header, "child and parent, or source and target")
+    weighted = any(row.get("weight") for row in rows)
+    for row in rows:
+        weight = row.number("weight") if weighted else 1.0
         if weight < 0:
             raise row.error("the weight is negative. For things that differ, use DistinctFrom.")
         if "source" in row.cells or "target" in row.cells:

@@ -108,7 +108,7 @@ def _records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[
         cells = [cell.strip() for cell in record]
         if strict and any("\n" in cell for cell in cells) and text.count('"') % 2:
             raise ValueError(f"a quotation mark before line {reader.line_num} is never closed")
-        if any(cells):
+        if any(cells) and not cells[0].startswith("```"):
             yield reader.line_num, cells
 
 

@@ -1,5 +1,6 @@
 """The `graphfsl` command. Commands import the library when they run, so help is instant."""
 
+import io
 import logging
 import sys
 
@@ -32,6 +33,8 @@ class _Notes(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("graphfsl")
     log.handlers = [_Notes()]
     log.setLevel(logging.INFO)

@@ -58,7 +58,7 @@ def evaluate(
     print("  {episodes:,} episodes of {data}, split {split} ({classes:,} classes)".format(**report))
     print(f"  {sizes}, {mode}, encoder {report['encoder']}, seed {report['seed']}")
     if "labels_requested" in report:
-        print(f"  {report['labels_requested']:.1f} labels requested per episode, one per query")
+        print(f"  {report['labels_requested']:.1f} distinct labels requested per episode")
     if per_class:
         print("\nAccuracy by class, worst first:")
         for name, accuracy in result.per_class.items():

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from graphfsl.data.keyed import keyed_bits
 from knowledge.common.errors import InputError, some, unknown_name
 
 SPLITS = ("train", "val", "test")
@@ -43,7 +44,10 @@ class Dataset:
     source: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
-        y, count = self.y, len(self.classes)
+        y, count = np.asarray(self.y), len(self.classes)
+        for key in ("classes", "class_split"):
+            if getattr(self, key) is not None:
+                object.__setattr__(self, key, list(map(str, getattr(self, key))))
         if y.ndim != 1 or y.dtype.kind not in "iu" or not len(y):
             raise self._error(f"y must be a list of integers, not {y.dtype} of shape {y.shape}")
         if y.min() < 0 or y.max() >= count:
@@ -69,7 +73,7 @@ class Dataset:
     @cached_property
     def x(self) -> np.ndarray:
         """float32 features [n, d], or uint8 images [n, height, width, channels]."""
-        x = self.examples() if callable(self.examples) else self.examples
+        x = np.asarray(self.examples() if callable(self.examples) else self.examples)
         images = x.ndim == 4 and x.dtype == np.uint8
         if not (images or (x.ndim == 2 and x.dtype.kind in "fiub")) or not x.size:
             raise self._error(
@@ -123,4 +127,4 @@ def random_class_split(data: Dataset, ways: int, seed: int) -> list[str]:
     if count - test - val < ways:
         val = 0
     parts = np.repeat(SPLITS, [count - val - test, val, test])
-    return np.random.default_rng(seed).permutation(parts).tolist()
+    return parts[keyed_bits(seed, np.arange(count)).argsort()].tolist()

@@ -15,11 +15,9 @@ log = logging.getLogger("graphfsl")
 
 LARGEST_DEFAULT_SIZE = 84
 _SPLIT_FOLDERS = {
-    "train": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
 }
 
 Folder = tuple[str, ...]
@@ -43,7 +41,12 @@ def read_folders(path: Path, image_size: int | None = None) -> Dataset:
     while all(len(folder) > 1 and folder[0] == folders[0][0] for folder in folders):
         folders = [folder[1:] for folder in folders]  # a wrapper, as most zips have
     class_split, test = None, None
-    if all(len(folder) > 1 and folder[0].lower() in _SPLIT_FOLDERS for folder in folders):
+    if parts := {f[0] for f in folders if len(f) > 1 and f[0].lower() in _SPLIT_FOLDERS}:
+        if strays := sorted({f[0] for f in folders if len(f) == 1 or f[0] not in parts}):
+            raise InputError(
+                f"{path} is split into {some(sorted(parts))}, but {some(strays)} is not a split "
+                "with class folders. Move it, or give the path of one split."
+            )
         row_split = [_SPLIT_FOLDERS[folder[0].lower()] for folder in folders]
         folders = [folder[1:] for folder in folders]
         splits = defaultdict(set)
@@ -52,6 +55,8 @@ def read_folders(path: Path, image_size: int | None = None) -> Dataset:
         if all(len(found) == 1 for found in splits.values()):
             class_split = [splits[folder].pop() for folder in sorted(splits)]
         else:
+            both = ("/".join(folder) for folder, found in splits.items() if len(found) > 1)
+            log.warning("Merged the split folders of %s, which share classes: %s", path, some(both))
             test = np.array(row_split) == "test"
 
     class_id = {folder: i for i, folder in enumerate(sorted(set(folders)))}

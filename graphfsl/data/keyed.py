@@ -6,6 +6,8 @@ same in any batch and in any process.
 
 import numpy as np
 
+from knowledge.common.errors import InputError
+
 Key = int | np.ndarray
 
 
@@ -13,6 +15,8 @@ def keyed_bits(*keys: Key) -> np.ndarray:
     """64 random bits for each combination of the broadcast integer keys (SplitMix64's mixer)."""
     state = np.zeros(1, np.uint64)
     for key in keys:
+        if isinstance(key, int) and not 0 <= key < 2**63:
+            raise InputError(f"--seed must be from 0 to 2**63 - 1, not {key}.")
         state = state + np.asarray(key).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
         state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)

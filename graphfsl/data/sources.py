@@ -30,8 +30,6 @@ def load_dataset(
         return data
     if image_size is not None and not 8 <= image_size <= 1024:
         raise InputError(f"--image-size must be from 8 to 1024, not {image_size}.")
-    if root is not None and data != "omniglot":
-        raise InputError(f"--root is for a built-in that downloads. Give {data} without it.")
     if data == "glyphs":
         return replace(make_glyphs(image_size), source={"data": "glyphs"})
     if data == "omniglot":

@@ -53,9 +53,12 @@ class Protocol:
         return replace(self, **minimums | given)
 
     @property
+    def labelled_shots(self) -> int:
+        return max(1, round(self.labelled * self.shots))
+
+    @property
     def has_unlabelled(self) -> bool:
-        labelled = max(1, round(self.labelled * self.shots))
-        return labelled < self.shots and not self.labelled_only
+        return self.labelled_shots < self.shots and not self.labelled_only
 
     def __str__(self) -> str:
         def span(name: str) -> str:
@@ -63,8 +66,8 @@ class Protocol:
             return str(most) if fewest in (None, most) else f"{fewest} to {most}"
 
         parts = [f"{span('ways')}-way {span('shots')}-shot"]
-        if self.labelled < 1:
+        if self.labelled_shots < self.shots:
             rest = ", the rest dropped" if self.labelled_only else ""
-            parts.append(f"{self.labelled:.0%} labelled{rest}")
+            parts.append(f"{self.labelled_shots} of {self.shots} labelled{rest}")
         spread = "imbalanced" if self.imbalanced else "balanced"
         return ", ".join([*parts, f"{span('queries')} queries a class ({spread})"])

@@ -60,8 +60,6 @@ class EpisodeSampler:
         graph: CategoryGraph | None = None,
         transform: Callable[[Episode], Episode] | None = None,
     ) -> None:
-        if not 0 <= seed < 2**63:
-            raise InputError(f"--seed must be from 0 to 2**63 - 1, not {seed}.")
         self.data, self.protocol, self.seed = data, protocol or Protocol(), seed
         self.gather: Callable[[Tensor], Tensor] = self._examples
         self.device: torch.device | str = "cpu"

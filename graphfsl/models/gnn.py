@@ -13,8 +13,9 @@ from graphfsl.episodes import Episode, Oracle, Topology, complete, nearest_neigh
 from graphfsl.models.method import Method, Problem, Traits
 from graphfsl.models.registry import register
 from graphfsl.models.stages import ClosedForm, Stage, trainable
-from graphfsl.nn import GraphConv, MLPDistance, NeighbourSum, SplitFeatures, pair_products
+from graphfsl.nn import GraphConv, MLPDistance, SplitFeatures, pair_products
 from graphfsl.nn.label_request import LabelRequest
+from graphfsl.nn.label_vote import LabelVote
 from graphfsl.nn.metric import CentredUnit, neighbour_loss
 from graphfsl.nn.precision import widen
 from knowledge.common.errors import InputError
@@ -80,7 +81,7 @@ class GNN(Method):
             self.request = LabelRequest(hidden[0] + hidden_channels, active)
         if metric_start:
             self.log_sharpness = nn.Parameter(torch.full([layers + 1], math.log(12)))
-            self.vote = NeighbourSum()
+            self.vote = LabelVote()
             scores = [layer.network.score for layer in (*self.edges, self.output_edges)]
             for weight in trainable(self.output, *scores):
                 nn.init.zeros_(weight)
@@ -96,7 +97,7 @@ class GNN(Method):
         owner = episode.episode_of("instance")
         shots = labels.new_zeros(len(episode.shapes), labels.shape[1]).index_add_(0, owner, labels)
         shots, labels = shots[owner[instance]], topology.at_nodes(labels)
-        belief = labels
+        belief = given = labels
         cosine = pair_products(z, topology) if self.metric_start else None
 
         for depth, layer in enumerate(zip(self.edges, self.convs, self.norms, strict=True)):
@@ -108,14 +109,16 @@ class GNN(Method):
                 labels = self._ask(oracle, episode, x, readout, instance, labels)
                 x = SplitFeatures(z, torch.cat([self._slots(labels), hidden], 1))
             if self.metric_start:
-                guess = self._votes(belief, topology, weight, shots).softmax(1)
+                guess = self.vote(belief, topology, weight, shots).softmax(1)
                 belief = torch.where(labels.any(1, keepdim=True), labels, guess)
 
         cosine = pair_products(z, readout) if self.metric_start else None
         weight = self.output_edges(x, readout, self._bias(cosine, -1))
         logits, shots = self.output(x, readout, weight), readout.at_receivers(shots)
         if self.metric_start:
-            logits = logits + self._votes(belief, readout, weight, shots)
+            logits = logits + self.vote(belief, readout, weight, shots)
+            if not self.neighbours:
+                logits = logits - self.vote.size_advantage(given, readout, weight, shots)
         return logits.masked_fill(shots == 0, -torch.inf)[:, : episode.ways]
 
     def _topology(self, z: Tensor, episode: Episode) -> Topology:
@@ -133,11 +136,6 @@ class GNN(Method):
 
     def _bias(self, cosine: Tensor | None, depth: int) -> Tensor | None:
         return None if cosine is None else self.log_sharpness[depth].exp() * cosine
-
-    def _votes(self, belief: Tensor, topology: Topology, weight: Tensor, shots: Tensor) -> Tensor:
-        """Each class's log share of the neighbours' labels, per shot so that size is no help."""
-        votes = self.vote(belief, topology, weight) / shots.clamp(min=1)
-        return (votes + 1e-12).log().masked_fill(shots == 0, -torch.inf)
 
     def _ask(
         self,
@@ -171,7 +169,10 @@ class GNN(Method):
         if episode.x.requires_grad and self.embedding_loss:
             store = episode["instance"]
             class_id = episode.class_ids[episode.episode_of("instance"), store.y]
-            loss = loss + self.embedding_loss * neighbour_loss(episode.x, class_id, store.row)
+            taught = store.is_query | episode.labels.any(1)  # hidden labels stay hidden
+            loss = loss + self.embedding_loss * neighbour_loss(
+                episode.x, class_id, store.row, taught
+            )
         return loss
 
     def stages(self, encoder: nn.Module) -> list[Stage]:

@@ -27,21 +27,35 @@ class CentredUnit(nn.Module):
 
 
 def prototype_logits(x: Tensor, episode: Episode) -> Tensor:
-    """Minus the squared distance from each query to each class's mean, [queries, ways]."""
+    """Minus the squared distance from each query to each class's mean, [queries, ways].
+
+    The mean of n examples is, on average, variance / n farther from a query than the true mean is.
+    That excess is removed, so that a class with more shots is not favoured.
+    """
     instances = [shape.instances for shape in episode.shapes]
     queries = [shape.queries for shape in episode.shapes]
     with full_precision(x):
         x = widen(x)
-        labels = pad(episode.labels.to(x.dtype), instances)
-        shots = labels.sum(1)
-        means = labels.mT @ pad(x, instances) / shots.clamp(min=1)[..., None]
-        query = pad(x.index_select(0, episode.queries), queries)
+        labels, points = pad(episode.labels.to(x.dtype), instances), pad(x, instances)
+        shots, query = labels.sum(1), pad(x.index_select(0, episode.queries), queries)
+        share = 1 / shots.clamp(min=1)
+        means = labels.mT @ points * share[..., None]
+        excess = None
+        if any(shape.labelled > shape.ways for shape in episode.shapes):
+            spread = ((points - labels @ means).square().sum(2) * labels.sum(2)).sum(1)
+            variance = spread / (shots - 1).clamp(min=0).sum(1).clamp(min=1)
+            excess = variance[:, None] * (share - share.amin(1, keepdim=True))
+        # Far from the origin, the expanded square would cancel away its own digits.
+        query, means = query - means[:, :1], means - means[:, :1]
         lengths = query.square().sum(2)[..., None] + means.square().sum(2)[:, None]
         logits = torch.baddbmm(-lengths, query, means.mT, alpha=2)
+        logits = logits if excess is None else logits + excess[:, None]
     return unpad(logits.masked_fill((shots == 0)[:, None], -torch.inf), queries)
 
 
-def neighbour_loss(x: Tensor, class_id: Tensor, row: Tensor, scale: float = 12.0) -> Tensor:
+def neighbour_loss(
+    x: Tensor, class_id: Tensor, row: Tensor, labelled: Tensor, scale: float = 12.0
+) -> Tensor:
     """How unlikely each example is to pick one of its own class, by cosine, from the whole batch.
 
     This is the supervised contrastive loss (Khosla et al., 2020). It contrasts the classes
@@ -49,7 +63,7 @@ def neighbour_loss(x: Tensor, class_id: Tensor, row: Tensor, scale: float = 12.0
     """
     with full_precision(x):
         unit = F.normalize(widen(x), dim=1)
-        other = row[:, None] != row
+        other = (row[:, None] != row) & labelled[:, None] & labelled
         log_chance = (scale * unit @ unit.T).masked_fill(~other, -1e4).log_softmax(1)
         match = other & (class_id[:, None] == class_id)
-        return -((log_chance * match).sum(1) / match.sum(1).clamp(min=1)).mean()
+        return -((log_chance * match).sum(1) / match.sum(1).clamp(min=1)).sum() / labelled.sum()

@@ -1,13 +1,14 @@
 """The checks. Each takes a trained `Subject` and raises `AssertionError` if it breaks a promise."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 from torch_geometric.data import Batch
 
@@ -65,6 +66,8 @@ class Subject:
         """Why a check does not apply, if it does not."""
         if check == "ignores_other_queries" and self.transductive:
             return "transductive prediction uses the other queries"
+        if check == "is_fair_to_small_classes" and self.traits.fixed_shots:
+            return "it takes one number of shots"
         return self.traits.exemptions.get(check)
 
 
@@ -86,6 +89,33 @@ def _check(function: Callable[[Subject], None]) -> Callable[[Subject], None]:
 def learns_a_toy_task(subject: Subject) -> None:
     accuracy = evaluate(subject.data, run=subject.run, episodes=30, precision="32").accuracy
     assert accuracy > 80, f"{accuracy:.1f}% on three well-separated classes"
+
+
+@_check
+def training_lowers_the_loss(subject: Subject) -> None:
+    if not subject.run.settings.outcome.steps:
+        return
+    untrained = replace(subject, folder=subject.folder / "untrained", steps=0)
+    episode = EpisodeSampler(subject.data, subject.protocol, split="train").sample(60)
+    before, after = (
+        cross_entropy(s.predict(episode), episode.answers) for s in (untrained, subject)
+    )
+    assert after < before, f"the loss went from {before:.4f} to {after:.4f}"
+
+
+@_check
+def is_fair_to_small_classes(subject: Subject) -> None:
+    data, hits = toy_dataset(noise=1.3, per_class=60, seed=1), torch.zeros(2)
+    for pair in range(40):
+        small, large = (
+            torch.from_numpy(data.x[data.y == class_id]) for class_id in (pair, pair + 1)
+        )
+        labels = torch.tensor([pair % 2] + [1 - pair % 2] * 40)
+        episode = Episode.from_examples(
+            torch.cat([small[:1], large[:40]]), labels, torch.cat([small[40:], large[40:]])
+        )
+        hits += (subject.predict(episode).argmax(1).view(2, 20) == labels[:2, None]).sum(1) / 800
+    assert hits[1] - hits[0] < 0.15, f"recall {hits[0]:.0%} with 1 shot, {hits[1]:.0%} with 40"
 
 
 @_check

@@ -5,7 +5,7 @@ import numpy as np
 from graphfsl.data import SPLITS, Dataset
 
 
-def toy_dataset(*, noise: float = 0.5, per_class: int = 24, seed: int = 0) -> Dataset:
+def toy_dataset(*, noise: float = 0.7, per_class: int = 24, seed: int = 0) -> Dataset:
     """Gaussian clusters in 12 dimensions: 40 training, 8 validation and 8 test classes."""
     random = np.random.default_rng(seed)
     split = np.repeat(SPLITS, [40, 8, 8])

@@ -6,9 +6,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from graphfsl.data import Dataset, load_dataset
+from graphfsl.data.sources import BUILT_IN
 from graphfsl.episodes import EpisodeSampler, Protocol
 from graphfsl.models import ClosedForm, method_options
 from graphfsl.models.stages import trainable
@@ -112,13 +114,14 @@ def evaluate(
         log.warning(
             "The run trained on these classes, so their scores flatter it: %s", some(sorted(learnt))
         )
-    if trained is None or known is not None or seen:
-        others = None if known is None else load_dataset(known, image_size=model.image_size)
-        class_ids = known_class_ids(others, dataset, evaluated)
-        for stage in model.method.stages(model.encoder):
-            if isinstance(stage, ClosedForm):
-                with torch.no_grad():
-                    stage.solve(known_examples(model, others or dataset, class_ids, fabric))
+    closed_forms = [s for s in model.method.stages(model.encoder) if isinstance(s, ClosedForm)]
+    if known is not None and not closed_forms:
+        log.info("This %s does not use --known.", method)
+    if closed_forms and (trained is None or known is not None or seen):
+        source, class_ids = _known_classes(known, root, trained, dataset, evaluated, model)
+        for stage in closed_forms:
+            with torch.no_grad():
+                stage.solve(known_examples(model, source, class_ids, fabric))
 
     scored = score_episodes(model, sampler, episodes, batch, fabric)
     report = {
@@ -137,6 +140,33 @@ def evaluate(
         "precision": precision_of(fabric),
     }
     return replace(scored, protocol=report | scored.protocol)
+
+
+def _known_classes(
+    known: DataLike | None,
+    root: str | Path | None,
+    run: Run | None,
+    data: Dataset,
+    evaluated: set[str],
+    model: Model,
+) -> tuple[Dataset, np.ndarray]:
+    """Those of `known`, or the run's, or the data's training classes; never an evaluated one."""
+    if known is not None:
+        others = load_dataset(known, root=root, image_size=model.image_size)
+        return others, known_class_ids(others, data, evaluated)
+    if run is None:
+        return data, known_class_ids(None, data, evaluated)
+    record = run.settings.data
+    wanted = set(record.known_classes) - evaluated
+    if not wanted <= set(data.classes):
+        source = record.known_source or record.source or {}
+        if not source or not (source["data"] in BUILT_IN or Path(source["data"]).exists()):
+            raise InputError(
+                "Some of these classes are among the run's known classes, and its data is not at "
+                "hand to leave them out. Give that data as --known."
+            )
+        data = load_dataset(source["data"], root=source.get("root"), image_size=model.image_size)
+    return data, np.flatnonzero(np.isin(data.classes, list(wanted)))
 
 
 def _open(
@@ -166,6 +196,15 @@ def _with_recorded_split(data: Dataset, run: Run) -> Dataset:
     """Unsplit data that the run was trained on gets the run's split; new classes are tested."""
     record = run.settings.data
     same_source = data.source is not None and data.source == record.source
+    added, lost = (
+        set(data.classes) - set(record.class_split),
+        set(record.class_split) - set(data.classes),
+    )
+    if data.class_split is None and same_source and added and lost:
+        raise InputError(
+            f"Since training, {data.name} has lost the classes {some(sorted(lost))} and gained "
+            f"{some(sorted(added))}. A renamed training class would be tested: restore the names."
+        )
     if data.class_split is None and (same_source or set(data.classes) == set(record.class_split)):
         return data.with_split([record.class_split.get(name, "test") for name in data.classes])
     return data

@@ -36,6 +36,8 @@ class Fit:
         self.position, self.saved = Position(), None
         if (run.folder / CHECKPOINT).exists():
             self.position, self.saved = load_checkpoint(run.folder / CHECKPOINT)
+        elif run.settings.outcome.steps:
+            raise InputError(f"{run.folder} has lost its {CHECKPOINT}. Train to a new --out.")
         self.started = time.monotonic() - self.position.seconds
         self.last_saved = self.last_drawn = self.position.seconds
         self.losses = [torch.tensor(loss) for loss in self.position.unlogged_losses]
@@ -106,7 +108,7 @@ class Fit:
         if not all(map(math.isfinite, losses)):
             raise InputError(
                 f"The loss is not finite at step {self.position.step}. "
-                "Train again with a lower --set learning_rate, or with --precision 32."
+                "Train to a new --out with a lower --set learning_rate, or with --precision 32."
             )
         return losses
 

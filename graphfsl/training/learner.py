@@ -14,6 +14,7 @@ from graphfsl.training.checkpoint import Tensors
 from graphfsl.training.hardware import seeded
 
 _WARM_UP_STEPS = 30
+_BATCH_NORM_MOMENTUM = 0.1
 _DECAY_STEPS = 500
 _AVERAGE_RECENCY = 10  # the average covers about the last tenth of the steps
 
@@ -31,6 +32,7 @@ class Learner:
         self.current: Tensors = model.state_dict()
         self.average = _copy(self.current)
         self.best = _copy(self.current)
+        self._norms = [m for m in model.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)]
         self._peak_rates = [group["lr"] for group in self._weight_groups()]
 
     def _weight_groups(self) -> list[dict[str, Any]]:
@@ -41,6 +43,8 @@ class Learner:
         rate = min(1, (step + 1) / _WARM_UP_STEPS) * (1 + step / _DECAY_STEPS) ** -0.5
         for group, peak in zip(self._weight_groups(), self._peak_rates, strict=True):
             group["lr"] = peak * rate
+        for norm in self._norms:  # forget batch norm's arbitrary initial statistics at once
+            norm.momentum = max(_BATCH_NORM_MOMENTUM, 4 / (step + 4))
         updates = [update for update in self.stage.updates for _ in range(update.repeats)]
         self.model.train()
         with seeded(self.fabric.device, self.seed, step):

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from graphfsl.data import Dataset, load_dataset
+from graphfsl.data.sources import BUILT_IN
 from graphfsl.episodes import Protocol
 from graphfsl.models import Method, find_method, methods
 from graphfsl.training.settings import Settings
@@ -21,6 +22,10 @@ def reload_data(data: DataLike | None, root: str | Path | None, settings: Settin
         if source is None:
             raise InputError("This run was trained on data from memory. Give the data again.")
         data = source["data"]
+        if data not in BUILT_IN and not Path(data).exists():
+            raise InputError(
+                f"The run's data, {data}, is no longer there. Give its new path as DATA."
+            )
     if source is not None and data == source["data"]:
         root = root or source.get("root")
     return load_dataset(data, root=root, image_size=shape[0] if len(shape) == 3 else None)

@@ -14,7 +14,7 @@ from torch import Tensor
 from graphfsl.training.model import Model
 from graphfsl.training.settings import FORMAT_VERSION, Settings
 from knowledge.common.errors import InputError, reading
-from knowledge.common.files import replacing, write_text
+from knowledge.common.files import is_partial, replacing, write_text
 
 SETTINGS, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
 METRICS, CURVE = "metrics.jsonl", "curve.png"
@@ -39,13 +39,7 @@ class Run:
         """Open a run, optionally changing method options that its weights do not depend on."""
         folder = Path(folder)
         settings = read_settings(folder)
-        problem = asdict(settings.problem)
-        if transductive is not None:
-            problem["transductive"] = transductive
-        merged = {**settings.options, **(options or {})}
-        model = Model(
-            settings.method, merged, settings.encoder, settings.data.example_shape, **problem
-        )
+        model = untrained_model(settings, options, transductive)
         with reading(folder / WEIGHTS, DAMAGED):
             weights = load_file(folder / WEIGHTS)
         try:
@@ -70,6 +64,7 @@ class Run:
         """Make the folder, which appears whole or not at all."""
         refuse_to_overwrite(self.folder)
         if self.folder.exists():  # empty, and perhaps a mount point or the working directory
+            write_text(self.folder / SETTINGS, self.settings.model_dump_json(indent=1))
             self.save(self.model.state_dict())
             return
         self.folder.parent.mkdir(parents=True, exist_ok=True)
@@ -83,6 +78,16 @@ class Run:
         write_text(self.folder / SETTINGS, self.settings.model_dump_json(indent=1))
 
 
+def untrained_model(
+    settings: Settings, options: Mapping[str, Any] | None = None, transductive: bool | None = None
+) -> Model:
+    problem = asdict(settings.problem)
+    if transductive is not None:
+        problem["transductive"] = transductive
+    merged = {**settings.options, **(options or {})}
+    return Model(settings.method, merged, settings.encoder, settings.data.example_shape, **problem)
+
+
 def is_run(folder: Path) -> bool:
     return (folder / SETTINGS).is_file()
 
@@ -90,7 +95,7 @@ def is_run(folder: Path) -> bool:
 def refuse_to_overwrite(folder: Path) -> None:
     if is_run(folder):
         raise InputError(f"{folder} already holds a run. Pass --resume, or choose another --out.")
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    if folder.exists() and (folder.is_file() or not all(map(is_partial, folder.iterdir()))):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
 
 

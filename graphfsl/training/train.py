@@ -1,6 +1,7 @@
 """`train`: from data and a method's name to a run folder."""
 
 import hashlib
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from graphfsl.data import Dataset, load_dataset
+from graphfsl.data import SPLITS, Dataset, load_dataset
 from graphfsl.data.dataset import random_class_split
 from graphfsl.episodes import EpisodeSampler, Protocol
 from graphfsl.models import method_options
@@ -18,10 +19,12 @@ from graphfsl.training.hardware import make_fabric, precision_of
 from graphfsl.training.material import Material
 from graphfsl.training.model import Model, known_class_ids
 from graphfsl.training.requests import DataLike, check_request, reload_data, resolve_mode
-from graphfsl.training.run import Run, is_run, refuse_to_overwrite
+from graphfsl.training.run import Run, is_run, read_settings, refuse_to_overwrite, untrained_model
 from graphfsl.training.scoring import episodes_per_batch
 from graphfsl.training.settings import DataRecord, Schedule, Settings
 from knowledge.common.errors import InputError
+
+log = logging.getLogger("graphfsl")
 
 DEFAULT_STEPS = 2000
 _INSTANCES_PER_STEP = 160
@@ -68,9 +71,11 @@ def train(
     budget = _given(steps=steps, minutes=minutes)
     pacing = _given(batch=batch, validate_every=validate_every, patience=patience)
     if resume and is_run(folder):
-        run = Run.load(folder)
-        settings = run.settings
-        fixed = _given(method=method, encoder=encoder, seed=seed, image_size=image_size)
+        settings = read_settings(folder)
+        run = Run(folder, settings, untrained_model(settings))
+        check_request(settings.method, run.model.method, settings.protocol, task)
+        fixed = _given(method=method, encoder=encoder, seed=seed)
+        fixed |= _given(image_size=image_size if run.model.image_size else None)
         fixed |= _given(batch=batch, validate_every=validate_every, **protocol)
         fixed |= _given(precision=None if precision == "auto" else precision)
         fixed |= _given(drop_small_classes=drop_small_classes)
@@ -96,8 +101,19 @@ def train(
     dataset = load_dataset("glyphs" if data is None else data, root=root, image_size=image_size)
     if dataset.class_split is None:
         dataset = dataset.with_split(random_class_split(dataset, sizes.ways, seed))
+        counts = (len(dataset.class_ids(split)) for split in SPLITS)
+        log.info(
+            "The data has no split. Using %d classes to train, %d to validate, %d to test.", *counts
+        )
     if not drop_small_classes:  # refuse small classes before any image is decoded
         EpisodeSampler(dataset, training, split="train", seed=seed)
+    if len(dataset.class_ids("test")):
+        try:
+            EpisodeSampler(
+                dataset, sizes, split="test", drop_small_classes=bool(drop_small_classes)
+            )
+        except InputError as error:
+            log.warning("Evaluating this run will need other options. %s", error)
 
     shape = dataset.x.shape[1:]
     encoder = encoder or ("identity" if len(shape) == 1 else "conv4")
@@ -105,7 +121,7 @@ def train(
     problem["known_classes"] = len(dataset.class_ids("train"))
     model = Model(method, options, encoder, shape, **problem)
     check_request(method, model.method, sizes, task)
-    others = None if known is None else load_dataset(known, image_size=model.image_size)
+    others = None if known is None else load_dataset(known, root=root, image_size=model.image_size)
     settings = Settings(
         method=method,
         options=options,
@@ -198,11 +214,14 @@ def _same_data(
     if dataset.class_split is None:
         dataset = dataset.with_split([record.class_split.get(c, "test") for c in dataset.classes])
     known = known or (record.known_source or {}).get("data")
-    others = None if known is None else load_dataset(known, image_size=run.model.image_size)
+    others = (
+        None if known is None else load_dataset(known, root=root, image_size=run.model.image_size)
+    )
     now = _record(dataset, others, record.drop_small_classes)
     if (now.fingerprint, now.known_classes) != (record.fingerprint, record.known_classes):
         raise InputError(
             f"{dataset.name} or --known is not what {run.folder} was trained on. "
             "Give the same data, or choose another --out."
         )
+    record.source = dataset.source or record.source  # the data may have moved
     return dataset, others

@@ -54,6 +54,7 @@ def test_a_method_with_nothing_to_learn_says_so(cli, toy_file, tmp_path):
         ("--method gnn --ways 9", "--validate-every 0"),
         ("--method gnn --ways 1", "--ways must be at least 2"),
         ("--method gnn --minutes -1", "--minutes cannot be"),
+        ("--method gnn --seed -1", "--seed must be"),
         ("--method gnn --precision 16", "bf16"),
         ("--method gnn --device cuda:99", "--device cpu"),
         ("--method gnn --task zero-shot", "few-shot"),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from graphfsl import InputError, load_dataset
+from graphfsl import Dataset, InputError, load_dataset
 from graphfsl.data import glyphs
 from graphfsl.data.dataset import random_class_split
 from graphfsl.data.images import ImageFile
@@ -67,6 +67,16 @@ def test_split_folders(make_images):
     by_row = load_dataset(make_images({"train/a": 2, "test/a": 1, "train/b": 1}, "by-row"))
     assert (by_row.classes, by_row.class_split) == (["a", "b"], None)
     assert by_row.test.tolist() == [True, False, False, False]
+
+
+def test_a_stray_folder_cannot_hide_a_split(make_images):
+    with pytest.raises(InputError, match="samples is not a split"):
+        load_dataset(make_images({"train/a": 1, "test/c": 1, "samples": 1}))
+
+
+def test_a_data_set_from_ordinary_arrays():
+    data = Dataset([[1, 2], [3, 4]], [1, 0], np.array([7, 8]), np.array(["train", "test"]))
+    assert (data.classes, data.class_split, data.x.dtype) == (["7", "8"], ["train", "test"], "f4")
 
 
 def test_images_are_decoded_once_until_they_change(make_images, monkeypatch):

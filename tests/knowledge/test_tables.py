@@ -86,6 +86,7 @@ def test_an_unclear_class_list_is_refused(write, text, message):
         ("source,target,weight\ncat,dog,high", "line 2.*must be a number"),
         ("source,target,weight\ncat,dog,0,5", "line 2.*more cells"),
         ("source,target,weight\ncat,dog,-1", "negative"),
+        ("source,target,weight\ncat,dog,0.5\ndog,owl,", "line 3: weight is empty"),
         ("cat,pet\ndog,pet", "needs a header"),
         (
             "child,parent\ncat,pet\npet,animal\nAnimal,cat",
@@ -121,7 +122,7 @@ def test_every_attribute_source_is_joined_by_name(tmp_path, write):
     )
     write("".join(f"  {i}\t{name}\n" for i, name in enumerate(theirs, 1)), "classes.txt")
     np.savetxt(tmp_path / "predicate-matrix-continuous.txt", values)
-    table = write(",furry,big\ndog,yes,no\nGrizzly+Bear,0,2\nowl,1,1\ncat,3,4\n")
+    table = write(",furry,big,remarks\ndog,yes,no,checked\nGrizzly+Bear,0,2\nowl,1,1\ncat,3,4\n")
     for source in (tmp_path / "f.npz", tmp_path / "a.mat", tmp_path, table):
         assert build_graph(NAMES, attributes=source).relatedness() == pytest.approx(
             np.array(COSINES)

@@ -28,6 +28,9 @@ def subject(request, tmp_path_factory):
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_method(subject, check):
+    variant = subject.options.keys() & {"metric_start", "neighbours"}
+    if check == "is_fair_to_small_classes" and variant:
+        pytest.skip("the published network and sparse graphs count examples")
     if reason := subject.exemption(check):
         pytest.skip(reason)
     CHECKS[check](subject)
@@ -46,17 +49,22 @@ class Faulty(Method):
     def __init__(self, problem, *, fault: str = ""):
         super().__init__(problem)
         self.fault, self.unsaved = fault, 0
+        self.scale = torch.nn.Parameter(torch.tensor(0.1))
         self.register_buffer("calls", torch.zeros(1))
 
     def stages(self, encoder):
         self.unsaved = int(self.fault == "survives_save_and_load")
-        return []
+        return super().stages(encoder)
+
+    def loss(self, episode):
+        return super().loss(episode) * (-1 if self.fault == "training_lowers_the_loss" else 1)
 
     def predict(self, episode, oracle=None):
-        logits = prototype_logits(episode.x, episode)
+        logits = prototype_logits(self.scale * episode.x, episode)
         self.calls += self.fault == "prediction_changes_no_state"
         return logits + {
             "learns_a_toy_task": -2 * logits.nan_to_num(),
+            "is_fair_to_small_classes": episode.labels.sum(0),
             "ignores_query_labels": episode.answers[:, None],
             "permutes_with_nodes": episode.x[0, 0],
             "batched_equals_single": episode.x.mean(),

@@ -72,8 +72,10 @@ def test_a_large_class_is_not_favoured():
 def test_hidden_support_labels_change_nothing(toy):
     method, episode = scrambled(GNN(Problem(channels=12, ways=3))), EpisodeSampler(toy, SEMI)[0]
     other = episode.clone()
-    other["instance"].y = (other["instance"].y + 1) % 3
+    other["instance"].y[~other["instance"].is_query & ~other.labels.any(1)] = 0
     assert torch.equal(method.predict(other), method.predict(episode))
+    x = episode.x.requires_grad_()  # as from an encoder that trains
+    assert method.loss(other.with_x(x)) == method.loss(episode)
 
 
 @pytest.mark.parametrize("rule", ["nearest", "attention", "random"])

@@ -125,5 +125,7 @@ def test_softmax_and_sums_equal_torch_scatter():
 
 def test_neighbour_loss_by_hand():
     x = torch.tensor([[1.0, 0], [2, 0], [0, 1]])
-    loss = neighbour_loss(x, torch.tensor([0, 0, 1]), torch.arange(3), scale=1)
+    loss = neighbour_loss(
+        x, torch.tensor([0, 0, 1]), torch.arange(3), torch.ones(3, dtype=torch.bool), scale=1
+    )
     assert loss.item() == pytest.approx(2 / 3 * math.log(1 + math.exp(-1)))

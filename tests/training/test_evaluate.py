@@ -45,7 +45,8 @@ def test_an_evaluated_class_is_never_known(toy, tmp_path, monkeypatch):
     evaluate(toy, method="simpleshot", episodes=2, split="all", known=others)
     evaluate(toy, run=run, episodes=2)
     flattered = evaluate(toy, run=run, episodes=2, split="all")
-    assert sizes == [40, 0, 6, 0]
+    evaluate(replace(toy, classes=[*toy.classes[:0:-1], toy.classes[0]]), run=run, episodes=2)
+    assert sizes == [40, 0, 6, 0, 32]
     assert flattered.protocol["classes_trained_on"] == 40
 
 

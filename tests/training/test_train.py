@@ -125,6 +125,15 @@ def test_nothing_is_overwritten_unasked(toy, tmp_path):
     assert before == {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
 
 
+def test_resuming_needs_the_checkpoint_and_not_the_weights(toy, tmp_path):
+    folder = train(toy, out=tmp_path / "run", steps=1, **SMALL).folder
+    (folder / "weights.safetensors").unlink()
+    assert train(toy, out=folder, resume=True, steps=2).summary()["steps"] == 2
+    (folder / "checkpoint.safetensors").unlink()
+    with pytest.raises(InputError, match="lost its checkpoint"):
+        train(toy, out=folder, resume=True, steps=3)
+
+
 def test_test_classes_never_shape_the_model(toy, tmp_path):
     noisy = toy.x.copy()
     noisy[toy.rows_of(toy.class_ids("test"))] = 9
@@ -216,4 +225,4 @@ def test_a_damaged_run_is_named(toy, tmp_path, name):
     path = train(toy, out=tmp_path / "run", steps=1, **SMALL).folder / name
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match=f"{name}.*damaged"):
-        train(toy, out=tmp_path / "run", resume=True)
+        train(toy, out=Run.load(tmp_path / "run").folder, resume=True)
