@@ -13,7 +13,7 @@ from knowledge.names import similar
 from knowledge.parts import IS_A, LINKED_TO, Category, Concept, Edge
 from knowledge.wordnet import WordNet
 
-ATTRIBUTE_NEIGHBOURS = 50
+ATTRIBUTE_NEIGHBOURS = 200
 
 
 def build(

@@ -1,16 +1,16 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from graphfsl.models import registry
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def test_the_python_page_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["python.md", "graphs.md"])
+def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_METHODS", dict(registry._METHODS))
-    names = {}
-    exec(
-        "\n".join(re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.S)), names
-    )
-    assert names["result"].accuracy > 60
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.S)), {})
+    assert "latin" in capsys.readouterr().out

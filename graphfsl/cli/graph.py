@@ -64,7 +64,7 @@ def graph(
     max_nodes: Annotated[
         int | None, Option(help="The most terms to visit. Default: 50000.")
     ] = None,
-    attribute_neighbours: Annotated[int, Option(help="Attribute edges per class.")] = 50,
+    attribute_neighbours: Annotated[int, Option(help="Attribute edges per class.")] = 200,
     min_weight: Annotated[float, Option(help="Drop weaker edges.")] = 0,
     top_k: Annotated[int | None, Option(help="Keep each node's strongest edges only.")] = None,
     root: shared.Root = None,
