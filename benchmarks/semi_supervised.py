@@ -15,7 +15,6 @@ import graphfsl
 from graphfsl.training.hardware import make_fabric
 from graphfsl.training.metrics import ci95
 from graphfsl.training.model import EncodedRows
-from graphfsl.training.requests import reload_data
 
 VARIANTS = {
     "labelled only": {"labelled_only": True},
@@ -39,7 +38,7 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     arguments = parser.parse_args()
     run = graphfsl.Run.load(arguments.run)
-    images = reload_data(None, None, run.settings)
+    images = graphfsl.load_dataset(**run.settings.data.source)
     features = EncodedRows(run.model, images, make_fabric("cpu"))(torch.arange(len(images)))
     data = replace(images, examples=features.numpy(), source=None)
 

@@ -7,12 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphfsl.classifier import FewShotClassifier
     from graphfsl.data import Dataset, load_dataset
     from graphfsl.data.graphs import build_graph
+    from graphfsl.encoders.pretrained import ImageEncoder
+    from graphfsl.encoders.text import text_vectors, with_text
     from graphfsl.episodes import Episode, EpisodeSampler, Protocol, Topology
     from graphfsl.episodes.categories import to_data, to_hetero_data
     from graphfsl.models import Method, Problem, Traits, methods, register
-    from graphfsl.training import Evaluation, Run, evaluate, train
+    from graphfsl.training import Evaluation, Run, embed, evaluate, train
     from knowledge.attributes import Attributes
     from knowledge.common.errors import InputError
     from knowledge.conceptnet import ConceptNet, Walk
@@ -22,12 +25,15 @@ if TYPE_CHECKING:
     from knowledge.wordnet import WordNet
 
 _HOMES = {
+    "graphfsl.classifier": "FewShotClassifier",
+    "graphfsl.encoders.pretrained": "ImageEncoder",
+    "graphfsl.encoders.text": "text_vectors with_text",
     "graphfsl.data": "Dataset load_dataset",
     "graphfsl.data.graphs": "build_graph",
     "graphfsl.episodes.categories": "to_data to_hetero_data",
     "graphfsl.episodes": "Episode EpisodeSampler Protocol Topology",
     "graphfsl.models": "Method Problem Traits methods register",
-    "graphfsl.training": "Evaluation Run evaluate train",
+    "graphfsl.training": "Evaluation Run embed evaluate train",
     "knowledge.attributes": "Attributes",
     "knowledge.common.errors": "InputError",
     "knowledge.conceptnet": "ConceptNet Walk",

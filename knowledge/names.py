@@ -94,12 +94,12 @@ class NameIndex:
         self.place = {name: number for number, name in enumerate(names)}
         self._loose = defaultdict(list)
         for name, number in self.place.items():
-            self._loose[_loose_key(name)].append(number)
+            self._loose[loose_key(name)].append(number)
 
     def find(self, name: str) -> int | None:
         if name in self.place:
             return self.place[name]
-        matches = self._loose.get(_loose_key(name), [])
+        matches = self._loose.get(loose_key(name), [])
         return matches[0] if len(matches) == 1 else None
 
     def join(self, names: Sequence[str], where: object) -> list[int]:
@@ -122,6 +122,6 @@ class NameIndex:
         return [place for place in places if place is not None]
 
 
-def _loose_key(name: str) -> str:
+def loose_key(name: str) -> str:
     plain = unicodedata.normalize("NFC", _NUMBERING.sub("", name.strip())).casefold()
     return re.sub(r"[\s_-]+|(?<=\w)\+(?=\w)", "", plain)

@@ -84,3 +84,31 @@ class Command:
 @pytest.fixture
 def cli(capsys):
     return Command(capsys)
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A local Hugging Face folder with a small, random DINOv2."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    folder = tmp_path_factory.mktemp("encoder")
+    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 14}
+    torch.manual_seed(0)
+    Dinov2Model(Dinov2Config(**sizes, image_size=28, initializer_range=0.3)).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text('{"crop_size": {"height": 28, "width": 28}}')
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def families():
+    """Classes that lie near their family's centre, and the graph that says which family."""
+    from graphfsl import CategoryGraph, Concept, Dataset, Edge
+
+    random, names = np.random.default_rng(0), [f"c{i}" for i in range(60)]
+    means = random.normal(size=(10, 48))[np.arange(60) % 10] + 0.6 * random.normal(size=(60, 48))
+    y = np.arange(60).repeat(25)
+    x = means[y] + 2.2 * random.normal(size=(len(y), 48))
+    data = Dataset(x, y, names, ["train"] * 40 + ["val"] * 10 + ["test"] * 10)
+    edges = [Edge(name, f"f{i % 10}", "IsA", 1, "edges") for i, name in enumerate(names)]
+    return data, CategoryGraph(names, [Concept(f"f{i}", f"family {i}") for i in range(10)], edges)

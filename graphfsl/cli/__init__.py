@@ -6,7 +6,8 @@ import sys
 
 import typer
 
-from graphfsl.cli import download, evaluate, graph, methods, train
+from graphfsl.cli import download, embed, evaluate, graph, methods, predict, train
+from graphfsl.cli.options import printable
 from knowledge.common.errors import InputError
 from knowledge.common.progress import console
 
@@ -19,8 +20,10 @@ app = typer.Typer(
 )
 app.command()(graph.graph)
 app.command()(download.download)
+app.command()(embed.embed)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
+app.command()(predict.predict)
 app.command()(methods.methods)
 
 
@@ -29,7 +32,7 @@ class _Notes(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        console.print(prefix + record.getMessage(), soft_wrap=True)
+        console.print(printable(prefix + record.getMessage()), soft_wrap=True)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -41,5 +44,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="graphfsl")
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(1)

@@ -20,6 +20,7 @@ def evaluate(
     method: shared.Method = None,
     options: shared.Set = None,
     encoder: shared.Encoder = None,
+    graph: shared.Graph = None,
     split: Annotated[str, Option(help="train, val, test or all.")] = "test",
     episodes: Annotated[int, Option(help="How many episodes to score.")] = 1000,
     ways: shared.Ways = None,
@@ -62,7 +63,7 @@ def evaluate(
     if per_class:
         print("\nAccuracy by class, worst first:")
         for name, accuracy in result.per_class.items():
-            print(f"  {accuracy:6.2f}%  {name}")
+            print(shared.printable(f"  {accuracy:6.2f}%  {name}"))
         print("\nMost confused:")
         for truth, predicted, count in result.most_confused():
-            print(f"  {count:6}  {truth} taken for {predicted}")
+            print(shared.printable(f"  {count:6}  {truth} taken for {predicted}"))

@@ -15,7 +15,7 @@ from knowledge.common.errors import InputError, some
 if TYPE_CHECKING:
     from knowledge.graph import CategoryGraph
 
-_SOURCES = ("conceptnet", "wordnet", "attributes", "edges", "corrections")
+_SOURCES = ("conceptnet", "wordnet", "attributes", "edges", "corrections", "known")
 _WALK = ("hops", "neighbours", "hub_degree", "max_nodes")
 
 
@@ -41,6 +41,12 @@ def graph(
     corrections: Annotated[
         Path | None, Option(help="A table of name, and wordnet or conceptnet.")
     ] = None,
+    known: Annotated[
+        str | None, Option(metavar="DATA", help="More classes to include, as for --known.")
+    ] = None,
+    text: Annotated[
+        bool, Option("--text", help="Also relate names and glosses by a sentence encoder.")
+    ] = False,
     out: Annotated[Path | None, Option(help="Save the graph as .json or .graphml.")] = None,
     plot: Annotated[Path | None, Option(help="Draw it as .png, .svg or .pdf.")] = None,
     why: Annotated[
@@ -94,6 +100,8 @@ def graph(
         )
     else:
         built = graphfsl.CategoryGraph.load(classes)
+    if text:
+        built = graphfsl.with_text(built)
     if min_weight or top_k is not None:
         built = built.prune(min_weight=min_weight, top_k=top_k)
 
@@ -115,7 +123,7 @@ def graph(
                 or "Nothing is related."
             )
     else:
-        print("\n".join(_describe(built)))
+        shared.print_lines(_describe(built))
 
 
 def _describe(built: "CategoryGraph") -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Options that several commands take. None means that the option was not given."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,12 +22,16 @@ Set = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="An option of the method. May be repeated."),
 ]
-Encoder = Annotated[str | None, Option(help="For images: conv4, resnet12 or pixels.")]
+Encoder = Annotated[
+    str | None, Option(help="For images: a Hugging Face name or folder, conv4, resnet12 or pixels.")
+]
 Root = Annotated[Path | None, Option(help="The folder with a built-in's files, if on disk.")]
 ImageSize = Annotated[int | None, Option(help="The side that images are scaled and cropped to.")]
 Known = Annotated[
-    str | None, Option(metavar="DATA", help="Classes to centre on, instead of the training split.")
+    str | None,
+    Option(metavar="DATA", help="Other labelled classes, to shape priors and whitening."),
 ]
+Graph = Annotated[Path | None, Option(help="A category graph from 'graphfsl graph'.")]
 Task = Annotated[str | None, Option(help="few-shot or zero-shot. Default: the method's own.")]
 Ways = Annotated[int | None, Option(help="Classes per episode. Default: 5.")]
 Shots = Annotated[int | None, Option(help="Supports per class. Default: 1.")]
@@ -68,3 +74,12 @@ def library_arguments(context: Context, *own: str) -> dict[str, Any]:
             raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
         options[name.strip().replace("-", "_")] = value.strip()
     return given | {"options": options}
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that no name can steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    print(printable("\n".join(lines)))

@@ -19,6 +19,7 @@ def train(
     method: shared.Method = None,
     options: shared.Set = None,
     encoder: shared.Encoder = None,
+    graph: shared.Graph = None,
     steps: Annotated[int | None, Option(help="The budget in steps. Default: 2000.")] = None,
     minutes: Annotated[float | None, Option(help="The budget in minutes.")] = None,
     validate_every: Annotated[

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from graphfsl.data.images import ImageFile
 from graphfsl.data.keyed import keyed_bits
 from knowledge.common.errors import InputError, some, unknown_name
 
@@ -27,6 +28,8 @@ class Dataset:
         hierarchy: (child, parent) pairs over class names and coarser names.
         paths: Where each example came from [n].
         test: True for the held-out rows of seen classes [n].
+        files: The image files, if the examples are read from some.
+        encoder: The encoder that made the features, at `image_size`, if that is known.
         name: What messages call the data.
         source: Arguments of `load_dataset` that read the data again.
     """
@@ -40,6 +43,9 @@ class Dataset:
     hierarchy: Sequence[tuple[str, str]] = field(default=(), repr=False)
     paths: Sequence[str] | None = field(default=None, repr=False)
     test: np.ndarray | None = field(default=None, repr=False)
+    files: Sequence[ImageFile] | None = field(default=None, repr=False)
+    encoder: str | None = None
+    image_size: int | None = None
     name: str = "the data"
     source: dict[str, str] | None = None
 
@@ -91,6 +97,10 @@ class Dataset:
                 f"{self.classes[self.y[bad[0]]]!r}); remove or recompute those rows"
             )
         return x
+
+    @property
+    def holds_images(self) -> bool:
+        return self.files is not None or (self.encoder is None and self.x.ndim == 4)
 
     @cached_property
     def counts(self) -> np.ndarray:

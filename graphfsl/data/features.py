@@ -6,12 +6,15 @@ import numpy as np
 
 from graphfsl.data.dataset import Dataset
 from knowledge.common.errors import InputError, reading, some
+from knowledge.common.files import replacing
 
 FORMAT_VERSION = 1
 _REMEDY = "Save it with numpy.savez, with names as string arrays and no Python objects."
 
 
-def read_features(path: Path) -> Dataset:
+def read_features(path: Path, *, labelled: bool = True) -> Dataset:
+    """Unless `labelled`, only `x` is needed, and all rows get one nameless class."""
+
     def read(key: str) -> np.ndarray:
         with reading(f"{key} in {path}", _REMEDY), np.load(path, allow_pickle=False) as archive:
             return archive[key]
@@ -21,7 +24,9 @@ def read_features(path: Path) -> Dataset:
 
     with reading(path, _REMEDY), path.open("rb") as file:
         keys = set(np.lib.npyio.NpzFile(file).files)
-    if missing := [key for key in ("x", "y", "classes") if key not in keys]:
+    if missing := [
+        key for key in ("x", "y", "classes") if key not in keys and (labelled or key == "x")
+    ]:
         raise InputError(
             f"{path} lacks {some(missing)}. A feature file holds x [n, d], y [n] and "
             f"classes [C]; this one holds {some(sorted(keys), 10) or 'nothing'}."
@@ -29,6 +34,8 @@ def read_features(path: Path) -> Dataset:
     with reading(path, _REMEDY):
         if "format_version" in keys and int(read("format_version")) > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer graphfsl. Upgrade to read it.")
+        if not labelled:
+            keys &= {"paths", "encoder", "image_size"}
         split = (
             [name.strip().lower() for name in texts("class_split")]
             if "class_split" in keys
@@ -36,12 +43,38 @@ def read_features(path: Path) -> Dataset:
         )
         return Dataset(
             examples=lambda: read("x"),
-            y=read("y"),
-            classes=texts("classes"),
+            y=read("y") if labelled else np.zeros(len(read("x")), int),
+            classes=texts("classes") if labelled else [""],
             class_split=split,
             attributes=read("attributes") if "attributes" in keys else None,
             attribute_names=texts("attribute_names") if "attribute_names" in keys else None,
+            hierarchy=[(a, b) for a, b in read("hierarchy").tolist()]
+            if "hierarchy" in keys
+            else (),
             paths=texts("paths") if "paths" in keys else None,
             test=read("test").astype(bool) if "test" in keys else None,
+            encoder=str(read("encoder")) if "encoder" in keys else None,
+            image_size=int(read("image_size")) if "image_size" in keys else None,
             name=str(path),
         )
+
+
+def refuse_to_overwrite(path: Path) -> None:
+    if path.suffix != ".npz":
+        raise InputError(f"A feature file's name must end in .npz, and {path} does not.")
+    if path.exists():
+        with reading(path, "Choose another --out."), np.load(path) as earlier:
+            if "encoder" not in earlier:
+                raise InputError(
+                    f"{path} exists and was not written by embed. Choose another --out."
+                )
+
+
+def write_features(data: Dataset, path: Path) -> None:
+    keys = ("x", "y", "classes", "class_split", "attributes", "attribute_names", "paths", "test")
+    values = {key: getattr(data, key) for key in (*keys, "encoder", "image_size")}
+    arrays = {key: np.asarray(value) for key, value in values.items() if value is not None}
+    if data.hierarchy:
+        arrays["hierarchy"] = np.array(data.hierarchy)
+    with replacing(path) as scratch:
+        np.savez(scratch, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)

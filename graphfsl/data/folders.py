@@ -75,6 +75,7 @@ def read_folders(path: Path, image_size: int | None = None) -> Dataset:
         hierarchy=sorted((name, names[f[:-1]]) for f, name in names.items() if len(f) > 1),
         paths=[str(file) for file in files],
         test=test,
+        files=files,
         name=str(path),
     )
 

@@ -12,6 +12,7 @@ from knowledge.common.errors import InputError
 from knowledge.conceptnet import ConceptNet, Walk
 from knowledge.edge_table import hierarchy_edges, read_edges
 from knowledge.graph import CategoryGraph
+from knowledge.names import NameIndex
 from knowledge.wordnet import WordNet
 
 
@@ -23,6 +24,7 @@ def build_graph(
     attributes: Attributes | str | Path | None = None,
     edges: str | Path | None = None,
     corrections: Corrections | str | Path | None = None,
+    known: Sequence[str] | Dataset | str | Path | None = None,
     language: str = "en",
     walk: Walk | None = None,
     attribute_neighbours: int = ATTRIBUTE_NEIGHBOURS,
@@ -39,11 +41,18 @@ def build_graph(
         attributes: A table, AwA's folder, `att_splits.mat` or a feature file.
         edges: A table of `child,parent` or `source,target,relation,weight`, or nested folders.
         corrections: A table of `name` and `wordnet` or `conceptnet`, or the same as a mapping.
+        known: More classes to include, in any form that `classes` takes.
         language: The language of the names in ConceptNet.
         walk: How far to look in ConceptNet.
         attribute_neighbours: How many most similar classes each class is joined to.
     """
     listed, own_attributes = _read_classes(classes, root)
+    if known is not None:
+        more, index = _read_classes(known, root)[0], NameIndex(listed.names)
+        names = [*listed.names, *(name for name in more.names if index.find(name) is None)]
+        listed = ClassList(
+            names, [*listed.hierarchy, *more.hierarchy], {**more.corrections, **listed.corrections}
+        )
     if corrections is not None:
         listed = listed.corrected(corrections)
     if attribute_neighbours < 1:

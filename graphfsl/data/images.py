@@ -3,26 +3,31 @@
 import io
 import logging
 import os
+import threading
 import zipfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from knowledge.common.errors import reading, some
 from knowledge.common.files import cache_path, replacing
 from knowledge.common.progress import progress_bar
 
 log = logging.getLogger("graphfsl")
+register_heif_opener()
 
 SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg"),
     *(".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
 }
+_HUGE_PIXELS, _HUGE_IMAGE = 20_000_000, threading.Lock()
 _REMEDY = "Replace or remove that image."
 
 
@@ -38,23 +43,58 @@ class ImageFile:
     def __str__(self) -> str:
         return str(self.container / self.name)
 
+    def content(self) -> bytes:
+        with reading(self, _REMEDY):
+            return self.read()
+
+    def _open(self) -> Image.Image:
+        try:
+            return Image.open(io.BytesIO(self.read()))
+        except UnidentifiedImageError:
+            raise ValueError("it is not an image") from None
+
     def shorter_side(self) -> int:
         with reading(self, _REMEDY):
-            return min(Image.open(io.BytesIO(self.read())).size)
+            return min(self._open().size)
 
-    def decode(self, size: int, mode: str) -> np.ndarray:
+    def decode(
+        self, size: int, mode: str, resample: Image.Resampling = Image.Resampling.BILINEAR
+    ) -> np.ndarray:
         """The upright central square, [size, size, channels]."""
         with reading(self, _REMEDY):
-            image: Image.Image = Image.open(io.BytesIO(self.read()))
+            image = self._open()
             image.draft(None, (2 * size, 2 * size))
-            ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I"):  # Pillow would clip 16-bit values, not scale them
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            if image.has_transparency_data:
-                white = Image.new("RGBA", image.size, "white")
-                image = Image.alpha_composite(white, image.convert("RGBA"))
-            image = ImageOps.fit(image.convert(mode), (size, size), Image.Resampling.BILINEAR)
-            return np.atleast_3d(np.asarray(image))
+            # One huge image at a time, so that memory does not grow with the number of cores.
+            with _HUGE_IMAGE if image.width * image.height > _HUGE_PIXELS else nullcontext():
+                ImageOps.exif_transpose(image, in_place=True)
+                if image.mode.startswith("I"):  # Pillow would clip 16-bit values, not scale them
+                    image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+                image = image.convert("RGBA" if image.has_transparency_data else mode)
+                image = ImageOps.fit(image, (size, size), resample)
+            if image.mode == "RGBA":
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+            return np.atleast_3d(np.asarray(image.convert(mode)))
+
+
+def image_at(path: Path) -> ImageFile:
+    with reading(path, "Check the path."):
+        stat = path.stat()
+    stamp = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return ImageFile(path.parent, PurePosixPath(path.name), stamp, path.read_bytes)
+
+
+def images_of(pixels: np.ndarray) -> list[ImageFile]:
+    """uint8 [n, height, width, channels] as if each were a file."""
+
+    def read(row: int) -> bytes:
+        file = io.BytesIO()
+        Image.fromarray(pixels[row].squeeze()).save(file, "BMP")
+        return file.getvalue()
+
+    return [
+        ImageFile(Path(), PurePosixPath(str(row)), (), partial(read, row))
+        for row in range(len(pixels))
+    ]
 
 
 def list_images(container: Path) -> list[ImageFile]:
@@ -80,11 +120,8 @@ def _list_folder(folder: Path) -> list[ImageFile]:
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
         folders[:] = [name for name in folders if not _is_hidden(name)]
         for path in (Path(parent, name) for name in names if not _is_hidden(name)):
-            with reading(path, _REMEDY):
-                stat = path.stat()
             name = PurePosixPath(path.relative_to(folder).as_posix())
-            stamp = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-            files.append(ImageFile(folder, name, stamp, path.read_bytes))
+            files.append(replace(image_at(path), container=folder, name=name))
     return files
 
 

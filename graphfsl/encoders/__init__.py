@@ -14,11 +14,13 @@ _IMAGE_ENCODERS: dict[str, type[Conv4 | ResNet12 | Pixels]] = {
     "pixels": Pixels,
 }
 
+BUILT_IN_ENCODERS = (*_IMAGE_ENCODERS, "identity")
+
 
 def make_encoder(name: str, example_shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     """The encoder for examples of this shape, and the width of its output."""
-    if name != "identity" and name not in _IMAGE_ENCODERS:
-        raise unknown_name("encoder", name, [*_IMAGE_ENCODERS, "identity"])
+    if name not in BUILT_IN_ENCODERS:
+        raise unknown_name("encoder", name, BUILT_IN_ENCODERS)
     if len(example_shape) == 1:
         if name != "identity":
             raise InputError(

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData
+
+from graphfsl.episodes.relations import Relations
 
 NEAR = ("instance", "near", "instance")
 LABELLED = ("instance", "labelled", "category")
@@ -43,7 +46,8 @@ class Episode(HeteroData):
 
     - `instance`: `x` the examples, `row` their rows in the data set, `is_query`, and `y`, the true
       class as a position among its episode's categories. `y` is for losses and metrics alone.
-    - `category`: `class_id`, the position in the data set's `classes`.
+    - `category`: `class_id`, the position in the data set's `classes`. With a graph, `x` is its
+      relatedness to each known class by source, and `known_id` its own place among them, or -1.
     - `instance, labelled, category`: the labels that a method may read.
     - `instance, near, instance`: empty until a transform such as `Complete` fills it.
     - `category, related, category`: knowledge edges, with a `relation` id and a `weight`.
@@ -51,24 +55,40 @@ class Episode(HeteroData):
 
     @staticmethod
     def from_examples(
-        support: Tensor, labels: Tensor, query: Tensor, answers: Tensor | None = None
+        support: Tensor,
+        labels: Tensor,
+        query: Tensor,
+        answers: Tensor | None = None,
+        *,
+        class_ids: Tensor | None = None,
+        relations: Relations | None = None,
     ) -> "Episode":
         """One episode. `labels` holds class ids, or -1 for an unlabelled support.
 
-        The columns of a method's output follow the sorted class ids.
+        Args:
+            class_ids: The episode's classes in increasing order, which is that of a method's
+                output columns. Default: those in `labels`. Others have no shots.
+            relations: Knowledge about the classes, by class id.
         """
         known = (labels >= 0).nonzero()[:, 0]
-        class_id, local = labels[known].unique(return_inverse=True)
+        class_id = labels[known].unique() if class_ids is None else class_ids
         shape = Shape(len(class_id), len(known), len(labels) - len(known), len(query))
         row = torch.arange(shape.instances, device=labels.device)
-        y = torch.full_like(row, -1).index_copy_(0, known, local)
-        if answers is not None:
-            if not torch.isin(answers, class_id).all():
-                raise ValueError("Every answer must be the class id of a labelled support.")
-            y[len(labels) :] = torch.searchsorted(class_id, answers)
+        truth = torch.cat(
+            [labels, torch.full_like(row[len(labels) :], -1) if answers is None else answers]
+        )
+        if not torch.isin(truth[truth >= 0], class_id).all():
+            raise ValueError("Every label and answer must be one of the episode's class ids.")
+        y = torch.searchsorted(class_id, truth).masked_fill(truth < 0, -1)
         x, is_query = torch.cat([support, query]), row >= len(labels)
         instances = {"x": x, "y": y, "row": row, "is_query": is_query}
-        return assemble([shape], instances, class_id, torch.stack([known, local])).get_example(0)
+        categories, related = {"class_id": class_id}, None
+        if relations is not None:
+            fields, related = relations.of(class_id.cpu().numpy(), np.array([shape.ways]), x.device)
+            categories |= fields
+        return assemble(
+            [shape], instances, categories, torch.stack([known, y[known]]), related
+        ).get_example(0)
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -172,7 +192,7 @@ def unpad(values: Tensor, counts: Sequence[int]) -> Tensor:
 def assemble(
     shapes: Sequence[Shape],
     instances: Mapping[str, Tensor],
-    class_id: Tensor,
+    categories: Mapping[str, Tensor],
     labelled: Tensor,
     related: Mapping[str, Tensor] | None = None,
 ) -> Episode:
@@ -180,6 +200,7 @@ def assemble(
 
     The `labelled` and `related` edges use batch-wide node numbers and are grouped by episode.
     """
+    class_id = categories["class_id"]
     device, count = class_id.device, len(shapes)
 
     def pointers(sizes: list[int]) -> Tensor:
@@ -203,7 +224,7 @@ def assemble(
     )
     stores: dict[Any, tuple[Mapping[str, Tensor], Tensor]] = {
         "instance": (instances, ptr["instance"]),
-        "category": ({"class_id": class_id}, ptr["category"]),
+        "category": (categories, ptr["category"]),
         NEAR: ({"edge_index": no_edges}, nothing),
         LABELLED: ({"edge_index": labelled}, pointers([shape.labelled for shape in shapes])),
         RELATED: (knowledge, torch.searchsorted(owner, torch.arange(count + 1))),

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum, auto
 
 import numpy as np
@@ -14,6 +14,7 @@ from graphfsl.data import Dataset
 from graphfsl.data.keyed import keyed_bits, keyed_integers, keyed_subsets, keyed_uniform
 from graphfsl.episodes.episode import Episode, Shape, assemble
 from graphfsl.episodes.protocol import Protocol
+from graphfsl.episodes.relations import Relations, expand
 from knowledge.common.errors import InputError, some
 from knowledge.graph import CategoryGraph
 
@@ -46,6 +47,7 @@ class EpisodeSampler:
         drop_small_classes: Leave out classes with too few examples, instead of refusing them.
         graph: Joins the classes of an episode, once for each of `graph.origins` that relates them.
             An edge's `relation` is the position of that source, and its `weight` the relatedness.
+        known: Classes outside the episodes that `graph` also relates them to.
         transform: Applied to each batch, such as `Complete()`.
     """
 
@@ -58,6 +60,7 @@ class EpisodeSampler:
         seed: int = 0,
         drop_small_classes: bool = False,
         graph: CategoryGraph | None = None,
+        known: Sequence[str] = (),
         transform: Callable[[Episode], Episode] | None = None,
     ) -> None:
         self.data, self.protocol, self.seed = data, protocol or Protocol(), seed
@@ -65,10 +68,7 @@ class EpisodeSampler:
         self.device: torch.device | str = "cpu"
         self.transform = transform
         self.class_ids = self._usable_classes(split, drop_small_classes)
-        self._related = None
-        if graph is not None and graph.origins:
-            names = [data.classes[i] for i in self.class_ids]
-            self._related = np.stack([graph.relatedness(names, o) for o in graph.origins], 2)
+        self.relate(graph, known)
         self._rows_by_class = np.argsort(data.y, kind="stable")
         self._class_start = np.cumsum(data.counts) - data.counts
 
@@ -95,6 +95,11 @@ class EpisodeSampler:
             )
         return class_ids
 
+    def relate(self, graph: CategoryGraph | None, known: Sequence[str] = ()) -> None:
+        """Set the constructor's `graph` and `known`. The same episodes are drawn."""
+        names = [self.data.classes[i] for i in self.class_ids]
+        self._relations = None if graph is None else Relations.from_graph(graph, names, known)
+
     def encoded_by(
         self, gather: Callable[[Tensor], Tensor], device: torch.device | str = "cpu"
     ) -> "EpisodeSampler":
@@ -119,7 +124,7 @@ class EpisodeSampler:
         # Per category node.
         ways = keyed_integers(protocol.min_ways or protocol.ways, protocol.ways, key, _Draw.WAYS)
         chosen = keyed_subsets(len(self.class_ids), ways, keyed_bits(key, _Draw.CLASSES))
-        class_id, (episode, column) = self.class_ids[chosen], _expand(ways)
+        class_id, (episode, column) = self.class_ids[chosen], expand(ways)
         class_key, size = keyed_bits(key[episode], 0, column), self.data.counts[class_id]
         fewest_shots = protocol.min_shots or protocol.shots
         shots = keyed_integers(fewest_shots, protocol.shots, class_key, _Draw.SHOTS)
@@ -132,7 +137,7 @@ class EpisodeSampler:
 
         # Per instance node. Rows are shuffled, so that their order cannot give a label away.
         picks = keyed_subsets(size, shots + queries, keyed_bits(class_key, _Draw.EXAMPLES))
-        category, rank = _expand(shots + queries)
+        category, rank = expand(shots + queries)
         order = np.lexsort((keyed_bits(class_key[category], _Draw.ORDER, rank), episode[category]))
         is_labelled, is_query = rank < labelled[category], rank >= shots[category]
         if protocol.labelled_only:
@@ -149,35 +154,18 @@ class EpisodeSampler:
             "is_query": self._tensor(is_query[order]),
         }
         edges = self._tensor(np.stack([known, category[known]]))
-        batch = assemble(
-            shapes, instances, self._tensor(class_id), edges, self._knowledge(chosen, ways)
-        )
+        categories, related = {"class_id": self._tensor(class_id)}, None
+        if self._relations is not None:
+            fields, related = self._relations.of(chosen, ways, self.device)
+            categories |= fields
+        batch = assemble(shapes, instances, categories, edges, related)
         return self.transform(batch) if self.transform else batch
-
-    def _knowledge(self, chosen: np.ndarray, ways: np.ndarray) -> dict[str, Tensor] | None:
-        if self._related is None:
-            return None
-        target, column = _expand(ways.repeat(ways))
-        source = (ways.cumsum() - ways).repeat(ways)[target] + column
-        weight = self._related[chosen[source], chosen[target]] * (source != target)[:, None]
-        pair, relation = weight.nonzero()
-        return {
-            "edge_index": self._tensor(np.stack([source[pair], target[pair]])),
-            "relation": self._tensor(np.ascontiguousarray(relation)),
-            "weight": self._tensor(weight[pair, relation]),
-        }
 
     def _examples(self, rows: Tensor) -> Tensor:
         return torch.from_numpy(self.data.x[rows.numpy()])
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device, non_blocking=True)
-
-
-def _expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For groups of these sizes, each member's group and its rank in that group."""
-    group = np.repeat(np.arange(len(counts)), counts)
-    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
 
 
 def _apportion(
@@ -187,7 +175,7 @@ def _apportion(
 
     What a member has no capacity for is spread again over the others.
     """
-    counts, rank = np.zeros_like(even), _expand(np.bincount(group))[1]
+    counts, rank = np.zeros_like(even), expand(np.bincount(group))[1]
     while (left := np.bincount(group, even - counts)).any():
         weight = np.where(counts < capacity, weight, 0)
         exact = left[group] * weight / np.maximum(np.bincount(group, weight), 1e-300)[group]

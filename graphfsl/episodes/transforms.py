@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch
+from torch_geometric.data.storage import NodeStorage
 
-from graphfsl.episodes.episode import NEAR, RELATED, Episode, assemble
+from graphfsl.episodes.episode import NEAR, RELATED, Episode, assemble, pad
 from graphfsl.episodes.topology import Topology
 from graphfsl.episodes.wiring import complete, nearest_neighbours, per_query
 
@@ -48,13 +49,22 @@ class PerQuery:
         category = (class_ids >= 0).flatten().cumsum(0).view_as(class_ids) - 1
         graph = torch.repeat_interleave(nodes.new_tensor([shape.instances for shape in shapes]))
         known, column = episode.labels[nodes].nonzero().T
-        store = episode["instance"]
-        fields = {
-            key: store[key][nodes] for key in store.node_attrs() if key not in ("batch", "ptr")
-        }
+        fields = _rows(episode["instance"], nodes)
         labelled = torch.stack([known, category[graph[known], column]])
+        copies = pad(
+            torch.arange(episode["category"].num_nodes, device=nodes.device),
+            [s.ways for s in episode.shapes],
+        )
+        categories = _rows(
+            episode["category"],
+            copies[episode.episode_of("instance")[episode.queries]][class_ids >= 0],
+        )
         related = _copy_knowledge(episode, category[:, 0])
-        return Complete()(assemble(shapes, fields, class_ids[class_ids >= 0], labelled, related))
+        return Complete()(assemble(shapes, fields, categories, labelled, related))
+
+
+def _rows(store: NodeStorage, nodes: Tensor) -> dict[str, Tensor]:
+    return {key: store[key][nodes] for key in store.node_attrs() if key not in ("batch", "ptr")}
 
 
 def _copy_knowledge(episode: Episode, first_category: Tensor) -> dict[str, Tensor]:

@@ -42,6 +42,7 @@ class GNN(Method):
     """
 
     traits = Traits(transductive=True, fixed_ways=True)
+    instances_at_once = 640
 
     def __init__(
         self,

@@ -23,7 +23,10 @@ class Traits:
         transductive: It can use an episode's queries together.
         fixed_ways: Its weights cannot take more classes than it was built for.
         fixed_shots: Its weights cannot take another number of shots.
-        needs_graph: It reads a category graph.
+        reads_graph: It uses a category graph if there is one.
+        needs_graph: It cannot do without one.
+        trains_encoder: It can train an image encoder from scratch.
+        works_untrained: Its initial weights are a sound classifier.
         needs_class_vectors: It reads a vector per class.
         exemptions: The contract checks that it cannot meet, by name, each with the reason.
     """
@@ -33,7 +36,10 @@ class Traits:
     transductive: bool = False
     fixed_ways: bool = False
     fixed_shots: bool = False
+    reads_graph: bool = False
     needs_graph: bool = False
+    trains_encoder: bool = True
+    works_untrained: bool = False
     needs_class_vectors: bool = False
     exemptions: Mapping[str, str] = field(default_factory=dict)
 
@@ -69,6 +75,7 @@ class Method(nn.Module):
 
     traits: ClassVar[Traits] = Traits()
     asks_oracle = False
+    instances_at_once = 3200  # in a batch of evaluation episodes
     learning_rate = 1e-3
 
     def __init__(self, problem: Problem) -> None:

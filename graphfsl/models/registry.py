@@ -49,6 +49,8 @@ def method_options(name: str, given: Mapping[str, Any] | None = None) -> dict[st
         kind = types.get(option, type(options[option]))
         if isinstance(value, str) and tuple in (get_origin(kind), type(options[option])):
             value = value.strip("()[]").split(",")
+        if isinstance(value, str) and value.lower() == "none" and options[option] is None:
+            value = None
         try:
             options[option] = TypeAdapter(
                 kind, config=ConfigDict(allow_inf_nan=False)

@@ -9,10 +9,14 @@ from torch import Tensor, nn
 
 
 class Examples(NamedTuple):
-    """Encoded examples [n, channels] and their classes [n], numbered from 0."""
+    """Encoded examples [n, channels] and their classes [n], numbered from 0.
+
+    With a graph, `related` is those classes' relatedness [classes, classes, sources].
+    """
 
     x: Tensor
     y: Tensor
+    related: Tensor | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphfsl.episodes import Episode
-from graphfsl.episodes.episode import pad, unpad
+from graphfsl.episodes.episode import unpad
+from graphfsl.nn.padded import Padded
 from graphfsl.nn.precision import full_precision, widen
 
 
@@ -27,30 +28,11 @@ class CentredUnit(nn.Module):
 
 
 def prototype_logits(x: Tensor, episode: Episode) -> Tensor:
-    """Minus the squared distance from each query to each class's mean, [queries, ways].
-
-    The mean of n examples is, on average, variance / n farther from a query than the true mean is.
-    That excess is removed, so that a class with more shots is not favoured.
-    """
-    instances = [shape.instances for shape in episode.shapes]
-    queries = [shape.queries for shape in episode.shapes]
+    """Minus the squared distance from each query to each class's mean, [queries, ways]."""
     with full_precision(x):
-        x = widen(x)
-        labels, points = pad(episode.labels.to(x.dtype), instances), pad(x, instances)
-        shots, query = labels.sum(1), pad(x.index_select(0, episode.queries), queries)
-        share = 1 / shots.clamp(min=1)
-        means = labels.mT @ points * share[..., None]
-        excess = None
-        if any(shape.labelled > shape.ways for shape in episode.shapes):
-            spread = ((points - labels @ means).square().sum(2) * labels.sum(2)).sum(1)
-            variance = spread / (shots - 1).clamp(min=0).sum(1).clamp(min=1)
-            excess = variance[:, None] * (share - share.amin(1, keepdim=True))
-        # Far from the origin, the expanded square would cancel away its own digits.
-        query, means = query - means[:, :1], means - means[:, :1]
-        lengths = query.square().sum(2)[..., None] + means.square().sum(2)[:, None]
-        logits = torch.baddbmm(-lengths, query, means.mT, alpha=2)
-        logits = logits if excess is None else logits + excess[:, None]
-    return unpad(logits.masked_fill((shots == 0)[:, None], -torch.inf), queries)
+        batch = Padded(episode, x)
+        logits = batch.closeness(batch.queries(batch.x), batch.class_means(batch.x))
+    return unpad(logits, [shape.queries for shape in episode.shapes])
 
 
 def neighbour_loss(

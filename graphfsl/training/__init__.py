@@ -1,8 +1,9 @@
 """One fit loop, one evaluation loop, and run folders."""
 
+from graphfsl.training.embedding import embed
 from graphfsl.training.evaluate import evaluate
 from graphfsl.training.metrics import Evaluation
 from graphfsl.training.run import Run
 from graphfsl.training.train import train
 
-__all__ = ["Evaluation", "Run", "evaluate", "train"]
+__all__ = ["Evaluation", "Run", "embed", "evaluate", "train"]

@@ -53,6 +53,9 @@ class Fit:
             if isinstance(stage, ClosedForm):
                 stage.solve(self.material.known())
                 continue
+            if self.saved is not None:
+                with reading(self.run.folder / CHECKPOINT, DAMAGED):
+                    model.load_state_dict(self.saved["current"])  # first, as it may resize buffers
             learner = Learner(model, stage, self.fabric, self.seed + number)
             if self.saved is None:
                 done = self.position

@@ -54,7 +54,11 @@ class Learner:
                     loss = update.loss(draw(number))
                 self.fabric.backward(loss)
                 update.optimizer.step()
-        names = [name for name, value in self.current.items() if value.is_floating_point()]
+        names = [
+            name
+            for name, value in self.current.items()
+            if value.is_floating_point() and value.numel()
+        ]
         average, current = ([part[name] for name in names] for part in (self.average, self.current))
         torch._foreach_lerp_(average, current, _AVERAGE_RECENCY / (step + _AVERAGE_RECENCY))
         return loss.detach()
@@ -83,7 +87,7 @@ class Learner:
         return groups
 
     def restore(self, groups: dict[str, Tensors]) -> None:
-        self.model.load_state_dict(groups["current"])
+        """Continue from `state`, given that the model already has the `current` weights."""
         self.stage.helpers.load_state_dict(groups["helpers"])
         for name in self.current:
             self.average[name].copy_(groups["average"][name])

@@ -1,6 +1,7 @@
 """What a run's stages learn from and are validated on. Test classes appear in none of it."""
 
 import logging
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from graphfsl.data.keyed import keyed_integers
 from graphfsl.episodes import Episode, EpisodeSampler
 from graphfsl.models import Examples, MiniBatch
 from graphfsl.models.stages import Gradient
-from graphfsl.training.model import known_examples
+from graphfsl.training.known import Known
 from graphfsl.training.run import Run
 from graphfsl.training.scoring import score_episodes
 from knowledge.common.errors import InputError
@@ -30,10 +31,18 @@ class Material:
         self.data, self.known_data = data, known or data
         self.model.check(self.known_data)
         settings, self.seed = run.settings, run.settings.problem.seed
-        drop = settings.data.drop_small_classes
-        self.episodes = EpisodeSampler(
-            data, settings.training_protocol, split="train", seed=self.seed, drop_small_classes=drop
-        ).encoded_by(self._encode, fabric.device)
+        self.graph = run.graph
+        sampler = partial(
+            EpisodeSampler,
+            data,
+            seed=self.seed,
+            drop_small_classes=settings.data.drop_small_classes,
+            graph=run.graph,
+            known=settings.data.known_classes,
+        )
+        self.episodes = sampler(settings.training_protocol, split="train").encoded_by(
+            self._encode, fabric.device
+        )
         self.rows = data.rows_of(self.episodes.class_ids)
         self.y = np.searchsorted(data.class_ids("train"), data.y[self.rows])
 
@@ -46,9 +55,7 @@ class Material:
                 settings.protocol if settings.problem.transductive else settings.training_protocol
             )
             try:
-                self.validation = EpisodeSampler(
-                    data, sizes, split="val", seed=self.seed, drop_small_classes=drop
-                )
+                self.validation = sampler(sizes, split="val")
             except InputError as error:
                 raise InputError(f"{error} Or train with --validate-every 0.") from None
 
@@ -67,10 +74,8 @@ class Material:
         return self.episodes.sample(batch, start=number * batch)
 
     def known(self) -> Examples:
-        class_ids = np.flatnonzero(
-            np.isin(self.known_data.classes, self.settings.data.known_classes)
-        )
-        return known_examples(self.model, self.known_data, class_ids, self.fabric)
+        known = Known(self.known_data, self.settings.data.known_classes)
+        return known.examples(self.model, self.graph, self.fabric)
 
     def validate(self) -> float:
         assert self.validation is not None

@@ -16,6 +16,7 @@ class Evaluation:
         episode: Each query's episode number.
         truth: Its class, as a position in `classes`.
         predicted: The class that it was given.
+        confidence: The probability of that class.
         protocol: How the episodes were drawn and scored.
     """
 
@@ -23,6 +24,7 @@ class Evaluation:
     truth: np.ndarray = field(repr=False)
     predicted: np.ndarray = field(repr=False)
     classes: Sequence[str] = field(repr=False)
+    confidence: np.ndarray = field(repr=False)
     protocol: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -41,6 +43,13 @@ class Evaluation:
         return ci95(self.episode_accuracies)
 
     @property
+    def calibration_error(self) -> float:
+        """The mean gap between confidence and accuracy, over 15 equal bins of confidence (ECE)."""
+        bins = np.minimum(15 * self.confidence, 14).astype(int)
+        gaps = np.bincount(bins, self.confidence - (self.truth == self.predicted))
+        return float(100 * np.abs(gaps).sum() / len(bins))
+
+    @property
     def per_class(self) -> dict[str, float]:
         """The accuracy of each class that had queries, worst first."""
         asked = np.bincount(self.truth)
@@ -56,7 +65,12 @@ class Evaluation:
 
     def summary(self, per_class: bool = False) -> dict[str, Any]:
         """What `graphfsl evaluate --json` prints."""
-        summary = {"accuracy": self.accuracy, "ci95": self.ci95, **self.protocol}
+        summary = {
+            "accuracy": self.accuracy,
+            "ci95": self.ci95,
+            "ece": self.calibration_error,
+            **self.protocol,
+        }
         if per_class:
             keys = ("true", "predicted", "count")
             confused = [dict(zip(keys, error, strict=True)) for error in self.most_confused()]

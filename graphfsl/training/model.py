@@ -1,20 +1,18 @@
 """An encoder and a method together, and the encoding of data set rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from graphfsl.data import Dataset
 from graphfsl.encoders import make_encoder
-from graphfsl.models import Examples, Problem, make_method
+from graphfsl.models import Problem, make_method
 from graphfsl.nn.precision import widen
 from graphfsl.training.hardware import seeded
 from knowledge.common.errors import InputError
-from knowledge.common.progress import progress_bar
 
 _VALUES_AT_ONCE = 100_000
 
@@ -79,21 +77,3 @@ class EncodedRows:
                     self.table[chunk] = self.model.encode(self.data, chunk, self.fabric.device)
             self.missing[new] = False
         return self.table[rows]
-
-
-def known_class_ids(known: Dataset | None, data: Dataset, excluded: Collection[str]) -> np.ndarray:
-    """The classes of `known`, or else the training classes of `data`, that are not excluded."""
-    source, split = (data, "train") if known is None else (known, "all")
-    return np.array([i for i in source.class_ids(split) if source.classes[i] not in excluded], int)
-
-
-def known_examples(model: Model, data: Dataset, class_ids: np.ndarray, fabric: Fabric) -> Examples:
-    """Every example of these classes, encoded in evaluation mode."""
-    encoded, rows = EncodedRows(model.eval(), data, fabric), data.rows_of(class_ids)
-    parts = []
-    with progress_bar("Encoding known classes", len(rows)) as show:
-        for chunk in torch.from_numpy(rows).split(encoded.step):
-            parts.append(encoded(chunk))
-            show(len(parts) * encoded.step)
-    y = torch.from_numpy(np.searchsorted(class_ids, data.y[rows]))
-    return Examples(torch.cat(parts), y.to(fabric.device))

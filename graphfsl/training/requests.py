@@ -1,34 +1,12 @@
 """Checks and defaults that `train` and `evaluate` share."""
 
 import logging
-from pathlib import Path
 
-from graphfsl.data import Dataset, load_dataset
-from graphfsl.data.sources import BUILT_IN
 from graphfsl.episodes import Protocol
 from graphfsl.models import Method, find_method, methods
-from graphfsl.training.settings import Settings
 from knowledge.common.errors import InputError, some
 
 log = logging.getLogger("graphfsl")
-
-DataLike = Dataset | str | Path
-
-
-def reload_data(data: DataLike | None, root: str | Path | None, settings: Settings) -> Dataset:
-    """`data`, or else the run's own, with images at the run's size."""
-    source, shape = settings.data.source, settings.data.example_shape
-    if data is None:
-        if source is None:
-            raise InputError("This run was trained on data from memory. Give the data again.")
-        data = source["data"]
-        if data not in BUILT_IN and not Path(data).exists():
-            raise InputError(
-                f"The run's data, {data}, is no longer there. Give its new path as DATA."
-            )
-    if source is not None and data == source["data"]:
-        root = root or source.get("root")
-    return load_dataset(data, root=root, image_size=shape[0] if len(shape) == 3 else None)
 
 
 def resolve_mode(method: str, transductive: bool | None) -> bool:

@@ -15,9 +15,10 @@ from graphfsl.training.model import Model
 from graphfsl.training.settings import FORMAT_VERSION, Settings
 from knowledge.common.errors import InputError, reading
 from knowledge.common.files import is_partial, replacing, write_text
+from knowledge.graph import CategoryGraph
 
 SETTINGS, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
-METRICS, CURVE = "metrics.jsonl", "curve.png"
+METRICS, CURVE, GRAPH = "metrics.jsonl", "curve.png", "graph.json"
 DAMAGED = "The run is damaged. Restore it from a copy, or train again."
 
 
@@ -28,6 +29,7 @@ class Run:
     folder: Path
     settings: Settings
     model: Model
+    graph: CategoryGraph | None = None
 
     @staticmethod
     def load(
@@ -47,14 +49,14 @@ class Run:
         except RuntimeError:
             remedy = f"Train a new run to change {', '.join(options)}." if options else DAMAGED
             raise InputError(f"{folder / WEIGHTS} does not fit the model. {remedy}") from None
-        return Run(folder, settings, model.eval())
+        return Run(folder, settings, model.eval(), read_graph(folder, settings))
 
     def summary(self) -> dict[str, Any]:
         """What `graphfsl train --json` prints."""
         return {
             "run": str(self.folder),
             "method": self.settings.method,
-            "encoder": self.settings.encoder,
+            "encoder": self.settings.data.encoder or self.settings.encoder,
             "parameters": sum(weight.numel() for weight in self.model.method.parameters()),
             "precision": self.settings.precision,
             **self.settings.outcome.model_dump(),
@@ -64,14 +66,19 @@ class Run:
         """Make the folder, which appears whole or not at all."""
         refuse_to_overwrite(self.folder)
         if self.folder.exists():  # empty, and perhaps a mount point or the working directory
-            write_text(self.folder / SETTINGS, self.settings.model_dump_json(indent=1))
-            self.save(self.model.state_dict())
+            self._begin()
             return
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder.parent) as scratch:
-            draft = Run(Path(scratch, "run"), self.settings, self.model)
-            draft.save(self.model.state_dict())
+            draft = Run(Path(scratch, "run"), self.settings, self.model, self.graph)
+            draft._begin()
             draft.folder.rename(self.folder)
+
+    def _begin(self) -> None:
+        if self.graph is not None:
+            self.graph.save(self.folder / GRAPH)
+        write_text(self.folder / SETTINGS, self.settings.model_dump_json(indent=1))
+        save_tensors(self.folder / WEIGHTS, self.model.state_dict())
 
     def save(self, weights: Mapping[str, Tensor]) -> None:
         save_tensors(self.folder / WEIGHTS, weights)
@@ -86,6 +93,10 @@ def untrained_model(
         problem["transductive"] = transductive
     merged = {**settings.options, **(options or {})}
     return Model(settings.method, merged, settings.encoder, settings.data.example_shape, **problem)
+
+
+def read_graph(folder: Path, settings: Settings) -> CategoryGraph | None:
+    return CategoryGraph.load(folder / GRAPH) if settings.has_graph else None
 
 
 def is_run(folder: Path) -> bool:

@@ -10,8 +10,6 @@ from graphfsl.training.model import EncodedRows, Model
 from knowledge.common.errors import InputError
 from knowledge.common.progress import progress_bar
 
-_INSTANCES_AT_ONCE = 640
-
 
 def episodes_per_batch(protocol: Protocol, instances: int) -> int:
     return max(1, instances // (protocol.ways * (protocol.shots + protocol.queries)))
@@ -23,8 +21,9 @@ def score_episodes(
 ) -> Evaluation:
     """Classify the sampler's first `episodes` episodes. Each example is encoded once."""
     method, requested, done, outcomes = model.eval().method, 0, 0, []
+    confidences = []
     sampler = sampler.encoded_by(EncodedRows(model, sampler.data, fabric), fabric.device)
-    batch = batch or episodes_per_batch(sampler.protocol, _INSTANCES_AT_ONCE)
+    batch = batch or episodes_per_batch(sampler.protocol, method.instances_at_once)
 
     def classify(episode: Episode) -> Tensor:
         def oracle(rows: Tensor) -> Tensor:
@@ -36,12 +35,14 @@ def score_episodes(
             logits = method.predict(episode, oracle)
         if logits.isnan().any():
             raise InputError("The model's scores are NaN. Scale the features down, or train again.")
-        return logits.argmax(1)
+        return logits.softmax(1)
 
     with progress_bar("Evaluating", episodes) as show:
         for episode in sampler.batches(episodes, batch):
             queries = episode.queries
-            columns = (episode.answers, classify(episode))
+            chance, best = classify(episode).max(1)
+            confidences.append(chance)
+            columns = (episode.answers, best)
             class_ids = [episode.class_id_of(queries, column) for column in columns]
             outcomes.append(
                 torch.stack([done + episode.episode_of("instance")[queries], *class_ids])
@@ -50,4 +51,6 @@ def score_episodes(
             show(done)
     number, truth, predicted = torch.cat(outcomes, 1).cpu().numpy()
     extra = {"labels_requested": requested / episodes} if method.asks_oracle else {}
-    return Evaluation(number, truth, predicted, sampler.data.classes, extra)
+    return Evaluation(
+        number, truth, predicted, sampler.data.classes, torch.cat(confidences).cpu().numpy(), extra
+    )

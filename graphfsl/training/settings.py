@@ -31,10 +31,15 @@ class Schedule(_Record):
 
 
 class DataRecord(_Record):
-    """The training data: how to read it again, and how its classes were used."""
+    """The training data: how to read it again, and how its classes were used.
+
+    `encoder` is the frozen encoder that made its features, if that is known.
+    """
 
     source: dict[str, str] | None
     fingerprint: str
+    encoder: str | None
+    image_size: int | None
     example_shape: tuple[int, ...]
     class_split: dict[str, str]
     known_classes: list[str]
@@ -65,5 +70,6 @@ class Settings(_Record):
     training_protocol: Protocol
     schedule: Schedule
     precision: str
+    has_graph: bool
     data: DataRecord
     outcome: Outcome = Outcome()

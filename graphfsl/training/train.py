@@ -12,14 +12,24 @@ from pydantic import ValidationError
 
 from graphfsl.data import SPLITS, Dataset, load_dataset
 from graphfsl.data.dataset import random_class_split
+from graphfsl.encoders.pretrained import EncoderLike
 from graphfsl.episodes import EpisodeSampler, Protocol
-from graphfsl.models import method_options
+from graphfsl.models import find_method, method_options
 from graphfsl.training.fit import Fit
 from graphfsl.training.hardware import make_fabric, precision_of
+from graphfsl.training.inputs import DataLike, Inputs
+from graphfsl.training.known import GraphLike, Known, graph_for
 from graphfsl.training.material import Material
-from graphfsl.training.model import Model, known_class_ids
-from graphfsl.training.requests import DataLike, check_request, reload_data, resolve_mode
-from graphfsl.training.run import Run, is_run, read_settings, refuse_to_overwrite, untrained_model
+from graphfsl.training.model import Model
+from graphfsl.training.requests import check_request, resolve_mode
+from graphfsl.training.run import (
+    Run,
+    is_run,
+    read_graph,
+    read_settings,
+    refuse_to_overwrite,
+    untrained_model,
+)
 from graphfsl.training.scoring import episodes_per_batch
 from graphfsl.training.settings import DataRecord, Schedule, Settings
 from knowledge.common.errors import InputError
@@ -37,7 +47,8 @@ def train(
     method: str | None = None,
     out: str | Path,
     options: Mapping[str, Any] | None = None,
-    encoder: str | None = None,
+    encoder: EncoderLike | None = None,
+    graph: GraphLike | None = None,
     steps: int | None = None,
     minutes: float | None = None,
     batch: int | None = None,
@@ -60,7 +71,7 @@ def train(
     Args:
         data: Default: `glyphs`. Data with no split is split by class with the seed.
         options: The method's constructor options.
-        encoder: Default: `conv4` for images, none for features.
+        encoder: For images. Default: `conv4` if the method trains encoders, or else DINOv2.
         steps: The budget in steps, counted from the run's start. Default: 2,000.
         minutes: The budget in minutes of training and validation, counted likewise.
         resume: Continue the run in `out`. Arguments that are left out come from that run, and
@@ -72,10 +83,9 @@ def train(
     pacing = _given(batch=batch, validate_every=validate_every, patience=patience)
     if resume and is_run(folder):
         settings = read_settings(folder)
-        run = Run(folder, settings, untrained_model(settings))
+        run = Run(folder, settings, untrained_model(settings), read_graph(folder, settings))
         check_request(settings.method, run.model.method, settings.protocol, task)
-        fixed = _given(method=method, encoder=encoder, seed=seed)
-        fixed |= _given(image_size=image_size if run.model.image_size else None)
+        fixed = _given(method=method, seed=seed)
         fixed |= _given(batch=batch, validate_every=validate_every, **protocol)
         fixed |= _given(precision=None if precision == "auto" else precision)
         fixed |= _given(drop_small_classes=drop_small_classes)
@@ -84,8 +94,11 @@ def train(
         _refuse_changes(run, fixed, options or {})
         unlimited = {"steps": None, "minutes": None} if budget else {}
         settings.schedule = _schedule(settings.schedule.model_dump() | unlimited | budget | pacing)
-        dataset, others = _same_data(run, data, root, known)
+        if graph is not None and graph_for(settings.method, graph) != run.graph:
+            raise InputError(f"{folder} was not trained with this --graph. Leave it out.")
         fabric = make_fabric(device, settings.precision)
+        inputs = Inputs.of_run(settings, encoder, image_size, fabric)
+        dataset, others = _same_data(run, inputs, data, root, known)
         Fit(run, Material(run, dataset, others, fabric), fabric)()
         return run
 
@@ -115,25 +128,35 @@ def train(
         except InputError as error:
             log.warning("Evaluating this run will need other options. %s", error)
 
-    shape = dataset.x.shape[1:]
-    encoder = encoder or ("identity" if len(shape) == 1 else "conv4")
+    knowledge = graph_for(method, graph)
+    default = (
+        "conv4"
+        if find_method(method).traits.trains_encoder
+        else None
+        if dataset.files
+        else "pixels"
+    )
+    inputs = Inputs.choose(dataset, encoder, image_size, default, fabric)
+    dataset = inputs.adapt(dataset)
     problem = {"ways": sizes.ways, "shots": sizes.shots, "transductive": mode, "seed": seed}
     problem["known_classes"] = len(dataset.class_ids("train"))
-    model = Model(method, options, encoder, shape, **problem)
+    model = Model(method, options, inputs.encoder, dataset.x.shape[1:], **problem)
+    inputs.image_size = inputs.image_size or model.image_size
     check_request(method, model.method, sizes, task)
-    others = None if known is None else load_dataset(known, root=root, image_size=model.image_size)
+    others = None if known is None else inputs.load(known, root)
     settings = Settings(
         method=method,
         options=options,
         problem=model.method.problem,
-        encoder=encoder,
+        encoder=inputs.encoder,
         protocol=sizes,
         training_protocol=training,
         schedule=schedule,
         precision=precision_of(fabric),
-        data=_record(dataset, others, bool(drop_small_classes)),
+        data=_record(dataset, others, inputs, bool(drop_small_classes)),
+        has_graph=knowledge is not None,
     )
-    run = Run(folder, settings, model)
+    run = Run(folder, settings, model, knowledge)
     material = Material(run, dataset, others, fabric)
     run.create()
     Fit(run, material, fabric)()
@@ -167,16 +190,20 @@ def _training_protocol(sizes: Protocol, transductive: bool, given: Mapping[str, 
     return sizes
 
 
-def _record(data: Dataset, known: Dataset | None, drop_small_classes: bool) -> DataRecord:
+def _record(
+    data: Dataset, known: Dataset | None, inputs: Inputs, drop_small_classes: bool
+) -> DataRecord:
     assert data.class_split is not None
     class_split = dict(zip(data.classes, data.class_split, strict=True))
     held_out = {name for name, split in class_split.items() if split != "train"}
     return DataRecord(
         source=data.source,
         fingerprint=_fingerprint(data),
+        encoder=inputs.name,
+        image_size=inputs.image_size,
         example_shape=data.x.shape[1:],
         class_split=class_split,
-        known_classes=[(known or data).classes[i] for i in known_class_ids(known, data, held_out)],
+        known_classes=list(Known.of(known or data, "all" if known else "train", held_out).names),
         known_source=None if known is None else known.source,
         drop_small_classes=drop_small_classes,
     )
@@ -193,7 +220,7 @@ def _refuse_changes(run: Run, given: Mapping[str, Any], options: Mapping[str, An
     settings = run.settings
     stored = settings.model_dump() | settings.schedule.model_dump() | asdict(settings.protocol)
     stored |= {"seed": settings.problem.seed, "transductive": settings.problem.transductive}
-    stored |= {"image_size": run.model.image_size} | settings.data.model_dump()
+    stored |= {"drop_small_classes": settings.data.drop_small_classes}
     before = method_options(settings.method, settings.options)
     after = method_options(settings.method, {**settings.options, **options})
     changes = [(name, stored.get(name), value) for name, value in given.items()]
@@ -206,18 +233,17 @@ def _refuse_changes(run: Run, given: Mapping[str, Any], options: Mapping[str, An
 
 
 def _same_data(
-    run: Run, data: DataLike | None, root: str | Path | None, known: DataLike | None
+    run: Run, inputs: Inputs, data: DataLike | None, root: str | Path | None, known: DataLike | None
 ) -> tuple[Dataset, Dataset | None]:
     """The data and known classes that the run began with."""
     record = run.settings.data
-    dataset = reload_data(data, root, run.settings)
+    dataset = inputs.reload(record.source, data, root)
     if dataset.class_split is None:
         dataset = dataset.with_split([record.class_split.get(c, "test") for c in dataset.classes])
-    known = known or (record.known_source or {}).get("data")
     others = (
-        None if known is None else load_dataset(known, root=root, image_size=run.model.image_size)
+        inputs.reload(record.known_source, known, root) if known or record.known_source else None
     )
-    now = _record(dataset, others, record.drop_small_classes)
+    now = _record(dataset, others, inputs, record.drop_small_classes)
     if (now.fingerprint, now.known_classes) != (record.fingerprint, record.known_classes):
         raise InputError(
             f"{dataset.name} or --known is not what {run.folder} was trained on. "

@@ -10,10 +10,17 @@ from graphfsl.nn.metric import CentredUnit
 
 def test_metrics_by_hand():
     truth, predicted = np.array([0, 1, 1, 1, 2, 2]), np.array([0, 1, 2, 2, 2, 1])
-    result = Evaluation(np.array([0, 0, 1, 1, 1, 1]), truth, predicted, ["a", "b", "c"])
+    result = Evaluation(
+        np.array([0, 0, 1, 1, 1, 1]),
+        truth,
+        predicted,
+        ["a", "b", "c"],
+        np.array([1, 1, 0.5, 0.5, 0.5, 0.5]),
+    )
     assert result.accuracy == 62.5
     assert result.ci95 == pytest.approx(1.96 * 37.5)
     assert list(result.per_class.items()) == [("b", pytest.approx(100 / 3)), ("c", 50), ("a", 100)]
+    assert result.calibration_error == pytest.approx(100 * 4 / 6 * 0.25)
     assert result.most_confused() == [("b", "c", 2), ("c", "b", 1)]
 
 
@@ -31,7 +38,9 @@ def test_each_image_is_encoded_once(make_images, monkeypatch):
     sizes, forward = [], Pixels.forward
     monkeypatch.setattr(Pixels, "forward", lambda self, x: sizes.append(len(x)) or forward(self, x))
     images = make_images({"a": 4, "b": 4, "c": 4})
-    result = evaluate(images, method="protonet", ways=2, queries=2, episodes=50, batch=3)
+    result = evaluate(
+        images, method="protonet", encoder="pixels", ways=2, queries=2, episodes=50, batch=3
+    )
     assert (sum(sizes), result.accuracy) == (12, 100)
 
 

@@ -1,0 +1,82 @@
+"""Predictions as one self-contained HTML page."""
+
+import base64
+import io
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Template
+from PIL import Image
+
+from graphfsl.classifier.estimator import FewShotClassifier
+from graphfsl.classifier.report import Prediction, row_names
+from graphfsl.data import Dataset
+from graphfsl.data.images import ImageFile
+from graphfsl.models import KGProp
+from knowledge.common.files import write_text
+from knowledge.graph import CategoryGraph
+
+START = "<!doctype html><!-- graphfsl -->"
+_THUMBNAIL = 144
+_MOST_EXPLAINED_CLASSES = 50
+
+
+def write_contact_sheet(
+    fitted: FewShotClassifier,
+    support: Dataset,
+    queries: Dataset,
+    found: Sequence[Prediction],
+    graph: CategoryGraph | None,
+    path: Path,
+) -> None:
+    groups: dict[str, list[tuple[Prediction, str]]] = {}
+    for row in sorted(
+        range(len(found)), key=lambda row: (found[row].label, -found[row].probability)
+    ):
+        picture = _thumbnail(queries.files[row]) if queries.files else ""
+        groups.setdefault(found[row].label, []).append((found[row], picture))
+    shown = sorted({row for prediction in found for row in prediction.nearest})
+    names = row_names(support)
+    page = Template(
+        (files("graphfsl.classifier") / "contact_sheet.html").read_text("utf-8"), autoescape=True
+    ).render(
+        groups=groups,
+        total=len(found),
+        method=fitted.method_,
+        supports={row: (support.classes[support.y[row]], names[row]) for row in shown},
+        pictures={row: _thumbnail(support.files[row]) for row in shown} if support.files else {},
+        knowledge=_knowledge(fitted, graph) if graph else {},
+    )
+    write_text(path, START + page.encode(errors="replace").decode())
+
+
+def _thumbnail(file: ImageFile) -> str:
+    jpeg = io.BytesIO()
+    Image.fromarray(file.decode(_THUMBNAIL, "RGB")).save(jpeg, "JPEG", quality=80)
+    return base64.b64encode(jpeg.getvalue()).decode()
+
+
+def _knowledge(
+    fitted: FewShotClassifier, graph: CategoryGraph
+) -> dict[str, list[tuple[str, float, str]]]:
+    """For each class, the classes that its prior drew on most, the weight, and a path to each."""
+    method, task = fitted.task_.model.method, fitted.task_
+    if not isinstance(method, KGProp):
+        return {}
+    names = list(map(str, fitted.classes_))
+    senders = [*fitted.known_classes_, *names]
+    weights, used = method.knowledge_used(task.episode(task.support[:1])), {}
+    for name, row in zip(names, weights, strict=True):
+        strongest = row.topk(min(3, len(row)))
+        edges = [
+            (senders[i], w)
+            for w, i in zip(*(part.tolist() for part in strongest), strict=True)
+            if w >= 0.01
+        ]
+        explain = len(names) <= _MOST_EXPLAINED_CLASSES
+        used[name] = [
+            (other, w, str(next(iter(graph.explain(name, other, 1) if explain else ()), "")))
+            for other, w in edges
+        ]
+    return used

@@ -1,0 +1,222 @@
+"""The scikit-learn estimator."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+from torch import Tensor
+
+from graphfsl.classifier import advice, storage
+from graphfsl.classifier.examples import image_files, unlabelled
+from graphfsl.classifier.task import Task
+from graphfsl.data import Dataset
+from graphfsl.encoders.pretrained import EncoderLike
+from graphfsl.episodes import Protocol
+from graphfsl.episodes.relations import Relations
+from graphfsl.training import Run
+from graphfsl.training.hardware import make_fabric
+from graphfsl.training.inputs import DataLike, Inputs
+from graphfsl.training.known import GraphLike
+from graphfsl.training.model import EncodedRows, Model
+from graphfsl.training.predictor import Predictor
+from graphfsl.training.requests import check_request
+from knowledge.common.errors import InputError, some
+
+DEFAULT_METHOD = "kgprop"
+
+
+class FewShotClassifier(ClassifierMixin, BaseEstimator):
+    """Classifies from a few labelled examples of each class.
+
+    `X` is a matrix of features, a list of image paths or a `Dataset`. A label of None marks an
+    unlabelled example.
+
+    Args:
+        method: One that needs no training. Default: `kgprop`, unless there is a `run`.
+        run: A trained run, with its encoder, graph and known classes.
+        options: The method's constructor options.
+        encoder: For images: a Hugging Face name or folder, or a torch module. Default: DINOv2.
+        graph: A category graph that holds the classes, and ideally the known ones.
+        known: Labelled data of other classes, to shape priors and whitening.
+        extra_classes: Classes with no example, to be placed by the graph.
+        transductive: Let the examples of one `predict` call inform each other.
+        unlabelled_label: Another label that marks an unlabelled example, such as -1.
+        unknown_label: If given, `predict` returns it for examples that fit no class.
+    """
+
+    task_: Task
+    classes_: np.ndarray
+    known_classes_: list[str]
+    method_: str
+    options_: dict[str, Any]
+    inputs_: dict[str, Any]
+    n_features_in_: int
+
+    def __init__(
+        self,
+        method: str | None = None,
+        *,
+        run: Run | str | Path | None = None,
+        options: Mapping[str, Any] | None = None,
+        encoder: EncoderLike | None = None,
+        image_size: int | None = None,
+        graph: GraphLike | None = None,
+        known: DataLike | None = None,
+        extra_classes: Sequence[Any] | None = None,
+        transductive: bool = False,
+        unlabelled_label: Any = None,
+        unknown_label: Any = None,
+        seed: int = 0,
+        device: str = "auto",
+        precision: str = "auto",
+    ) -> None:
+        self.method, self.run, self.options = method, run, options
+        self.encoder, self.image_size = encoder, image_size
+        self.graph, self.known, self.extra_classes = graph, known, extra_classes
+        self.transductive, self.unlabelled_label = transductive, unlabelled_label
+        self.unknown_label, self.seed = unknown_label, seed
+        self.device, self.precision = device, precision
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Take the support set. A `Dataset` brings its own labels unless `y` is given."""
+        if self.run is not None and self.method is not None:
+            raise InputError("Give either --run or --method, and not both.")
+        data = self._as_dataset(X, reset=True)
+        if y is None and not isinstance(X, Dataset):
+            raise InputError("FewShotClassifier requires y to be passed, but the target y is None.")
+        labels = self._encode_labels(np.asarray(data.classes)[data.y] if y is None else y)
+        check_consistent_length(data.y, labels)
+        names, fabric = list(map(str, self.classes_)), make_fabric(self.device, self.precision)
+        shots = np.bincount(labels[labels >= 0], minlength=len(names))
+        sizes = Protocol(ways=len(names), shots=int(shots.max()))
+
+        if self.run is not None:
+            predictor = Predictor.from_run(
+                self.run, fabric, self.options, self.transductive, self.encoder, self.image_size
+            )
+            data = predictor.inputs.adapt(data)
+        else:
+            inputs = Inputs.choose(data, self.encoder, self.image_size, None, fabric)
+            data = inputs.adapt(data)
+            predictor = Predictor.from_method(
+                self.method or DEFAULT_METHOD,
+                self.options,
+                self.transductive,
+                inputs,
+                data,
+                ways=sizes.ways,
+                shots=sizes.shots,
+                seed=self.seed,
+            )
+        check_request(predictor.method, predictor.model.method, sizes, None)
+        support = self._encode(predictor.model, data)
+        predictor.inform(data, names, self.known, self.graph)
+        if predictor.graph is None and not shots.all():
+            empty = some(np.array(names)[shots == 0])
+            raise InputError(
+                f"{empty} has no example. Add one, or give kgprop a --graph with that class."
+            )
+
+        relations = predictor.graph and Relations.from_graph(
+            predictor.graph, names, predictor.known
+        )
+        targets = torch.from_numpy(labels).to(fabric.device)
+        self.task_ = Task(predictor.model, support, targets, len(names), relations, self.precision)
+        self.method_, self.options_ = predictor.method, predictor.options
+        self.known_classes_, self.n_features_in_ = predictor.known, support.shape[1]
+        inputs = predictor.inputs
+        self.inputs_ = {
+            "encoder": inputs.encoder,
+            "pretrained": inputs.name,
+            "image_size": inputs.image_size,
+        }
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities [examples, classes], in the order of `classes_`."""
+        query = self.features(X)
+        return self.task_.probabilities(query)
+
+    def predict(self, X: Any) -> np.ndarray:
+        query = self.features(X)
+        labels = self.classes_[self.task_.probabilities(query).argmax(1)]
+        if self.unknown_label is None:
+            return labels
+        return np.where(
+            advice.is_unfamiliar(self.task_, query), self.unknown_label, labels.astype(object)
+        )
+
+    def mislabelled(self) -> list[tuple[int, Any, float]]:
+        """Supports that look mislabelled, as (row, the likelier class, its probability)."""
+        check_is_fitted(self)
+        return [
+            (row, self.classes_[label], p)
+            for row, label, p in advice.likely_mislabelled(self.task_)
+        ]
+
+    def worth_labelling(self, X: Any, count: int = 10) -> list[int]:
+        """The rows of `X` whose labels would help most, best first."""
+        query = self.features(X)
+        return advice.worth_labelling(query, self.task_.probabilities(query), count)
+
+    def features(self, X: Any) -> Tensor:
+        """`X` as the method sees it."""
+        check_is_fitted(self)
+        inputs = Inputs(**self.inputs_, fabric=make_fabric(self.device, self.precision))
+        if self.encoder is not None and not isinstance(self.encoder, str):
+            inputs.pretrained = self.encoder
+        return self._encode(self.task_.model, inputs.adapt(self._as_dataset(X, reset=False)))
+
+    def save(self, path: str | Path) -> None:
+        """Write all that prediction needs, but for a pretrained encoder, which is only named."""
+        check_is_fitted(self)
+        storage.save(self, Path(path))
+
+    @classmethod
+    def load(cls, path: str | Path, **parameters: Any) -> "FewShotClassifier":
+        """`parameters` may give the `device`, or the `encoder` if it was a torch module."""
+        return storage.load(cls, Path(path), parameters)
+
+    def _as_dataset(self, X: Any, *, reset: bool) -> Dataset:
+        if isinstance(X, Dataset):
+            return X
+        files = image_files(X)
+        return unlabelled(files or validate_data(self, X, reset=reset, dtype=np.float32))
+
+    def _encode(self, model: Model, data: Dataset) -> Tensor:
+        return EncodedRows(model.eval(), data, make_fabric(self.device, self.precision))(
+            torch.arange(len(data))
+        )
+
+    def _encode_labels(self, y: Any) -> np.ndarray:
+        """Set `classes_`, and return positions in it, with -1 for unlabelled examples."""
+        mixed = isinstance(y, list) and self.unlabelled_label is not None
+        y = column_or_1d(np.array(y, object) if mixed else y, warn=True)
+        labelled = np.array(
+            [label is not None and label != self.unlabelled_label for label in y], bool
+        )
+        given = (
+            np.array(y[labelled].tolist())
+            if y.dtype == object and not labelled.all()
+            else y[labelled]
+        )
+        check_classification_targets(given)
+        extra = [] if self.extra_classes is None else list(self.extra_classes)
+        self.classes_ = np.unique(np.concatenate([given, extra]) if extra else given)
+        if len(self.classes_) < 2 or not len(given):
+            raise InputError(
+                f"Give labelled examples of two or more classes, not {len(self.classes_)} class."
+            )
+        labels = np.full(len(y), -1)
+        labels[labelled] = np.searchsorted(self.classes_, given)
+        return labels

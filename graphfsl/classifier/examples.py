@@ -1,0 +1,58 @@
+"""Features or image paths, as the estimator accepts them."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphfsl.data import Dataset
+from graphfsl.data.features import read_features
+from graphfsl.data.folders import LARGEST_DEFAULT_SIZE
+from graphfsl.data.images import ImageFile, decode_images, image_at, list_images
+from knowledge.common.errors import InputError
+
+
+def image_files(x: Any) -> list[ImageFile] | None:
+    """The images, if `x` is a flat list of paths."""
+    items = x if isinstance(x, Sequence) or getattr(x, "ndim", 0) == 1 else ()
+    if (
+        isinstance(x, str)
+        or not len(items)
+        or not all(isinstance(i, str | PathLike | ImageFile) for i in items)
+    ):
+        return None
+    return [item if isinstance(item, ImageFile) else image_at(Path(item)) for item in items]
+
+
+def unlabelled(examples: list[ImageFile] | np.ndarray) -> Dataset:
+    """A data set of one nameless class."""
+    y = np.zeros(len(examples), int)
+    if isinstance(examples, np.ndarray):
+        return Dataset(examples, y, [""], name="X")
+    return Dataset(
+        lambda: decode_images(examples, LARGEST_DEFAULT_SIZE, "RGB"),
+        y,
+        [""],
+        paths=list(map(str, examples)),
+        files=examples,
+        name="the images",
+    )
+
+
+def find_examples(paths: Sequence[str | Path]) -> Dataset:
+    """Image files, the images anywhere in folders and zips, or the rows of one feature file."""
+    files = []
+    for path in map(Path, paths):
+        if path.suffix.lower() == ".npz":
+            if len(paths) > 1:
+                raise InputError(f"Give the feature file {path} on its own, without other queries.")
+            return read_features(path, labelled=False)
+        if not (path.is_dir() or path.suffix.lower() == ".zip"):
+            files.append(image_at(path))
+        elif found := list_images(path):
+            files += found
+        else:
+            raise InputError(f"{path} holds no images. Check the path.")
+    return unlabelled(files)

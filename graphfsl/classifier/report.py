@@ -1,0 +1,76 @@
+"""All that `graphfsl predict` finds out, and its CSV."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from graphfsl.classifier import advice
+from graphfsl.classifier.estimator import FewShotClassifier
+from graphfsl.data import Dataset
+from knowledge.common.errors import InputError
+from knowledge.common.files import replacing
+
+COLUMNS = ("path", "label", "probability", "second_label", "second_probability")
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """An unknown example has probability 0, and its likeliest class comes second."""
+
+    path: str
+    label: str
+    probability: float
+    second_label: str
+    second_probability: float
+    nearest: list[int]
+
+
+def row_names(data: Dataset) -> list[str]:
+    return list(data.paths or (f"{data.name}[{row}]" for row in range(len(data))))
+
+
+def predictions(
+    fitted: FewShotClassifier, queries: Dataset, worth: int
+) -> tuple[list[Prediction], list[int]]:
+    """Each query's prediction, and the `worth` rows most worth labelling."""
+    task, features = fitted.task_, fitted.features(queries)
+    chances, nearest = task.probabilities(features), advice.nearest_supports(task, features, 3)[1]
+    unknown = advice.is_unfamiliar(task, features) & (fitted.unknown_label is not None)
+    found = []
+    for row, path in enumerate(row_names(queries)):
+        ranked = [
+            (str(fitted.classes_[c]), float(chances[row, c]))
+            for c in np.argsort(-chances[row], kind="stable")[:2]
+        ]
+        first, second = [(fitted.unknown_label, 0.0), ranked[0]] if unknown[row] else ranked
+        found.append(Prediction(path, *first, *second, nearest[row].tolist()))
+    return found, advice.worth_labelling(features, chances, worth)
+
+
+def refuse_to_overwrite(path: Path, start: str) -> None:
+    """Earlier output, which begins with `start`, may be replaced, but no other file."""
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(start)) not in (b"", start.encode()):
+                raise InputError(f"{path} exists and is not earlier output. Choose another name.")
+
+
+def write_csv(found: list[Prediction], path: Path) -> None:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(COLUMNS)
+        writer.writerows(
+            [_cell(getattr(prediction, column)) for column in COLUMNS] for prediction in found
+        )
+
+
+def _cell(value: str | float) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    # Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first.
+    return "'" + value if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

@@ -1,0 +1,83 @@
+"""A fitted classifier as one safetensors file."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+
+from graphfsl.classifier.task import Task
+from graphfsl.episodes.relations import Relations
+from graphfsl.training.hardware import make_fabric
+from graphfsl.training.model import Model
+from graphfsl.training.run import save_tensors
+from knowledge.common.errors import InputError, reading
+
+if TYPE_CHECKING:
+    from graphfsl.classifier.estimator import FewShotClassifier
+
+FORMAT_VERSION = 1
+
+
+def save(fitted: "FewShotClassifier", path: Path) -> None:
+    task = fitted.task_
+    parameters = {k: str(v) if isinstance(v, Path) else v for k, v in fitted.get_params().items()}
+    record = {
+        "format_version": FORMAT_VERSION,
+        "parameters": {k: v for k, v in parameters.items() if isinstance(v, str | int | float)},
+        "method": fitted.method_,
+        "options": fitted.options_,
+        "problem": asdict(task.model.method.problem),
+        "example_shape": task.model.example_shape,
+        "inputs": fitted.inputs_,
+        "classes": fitted.classes_.tolist(),
+        "known": fitted.known_classes_,
+    }
+    tensors = {f"model/{name}": value for name, value in task.model.state_dict().items()}
+    tensors |= {"support": task.support, "labels": task.labels}
+    if task.relations:
+        tensors |= {f"relations/{k}": torch.from_numpy(v) for k, v in vars(task.relations).items()}
+    save_tensors(path, tensors, {"classifier": json.dumps(record)})
+
+
+def load(
+    kind: type["FewShotClassifier"], path: Path, changes: dict[str, Any]
+) -> "FewShotClassifier":
+    with (
+        reading(path, "Give a file that FewShotClassifier.save wrote."),
+        safe_open(path, "pt") as file,
+    ):
+        record = json.loads(file.metadata()["classifier"])
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer graphfsl. Upgrade to open it.")
+        tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+
+        def group(prefix: str) -> dict[str, torch.Tensor]:
+            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+
+        fitted = kind(
+            **record["parameters"] | {"options": record["options"], "device": "auto"} | changes
+        )
+        fitted.method_, fitted.options_, fitted.inputs_ = (
+            record["method"],
+            record["options"],
+            record["inputs"],
+        )
+        fitted.classes_, fitted.known_classes_ = np.array(record["classes"]), record["known"]
+        shape = tuple(record["example_shape"])
+        model = Model(
+            fitted.method_, fitted.options_, fitted.inputs_["encoder"], shape, **record["problem"]
+        )
+        model.load_state_dict(group("model/"))
+        arrays = {name: value.numpy() for name, value in group("relations/").items()}
+        device = make_fabric(fitted.device).device
+        support, labels = (tensors[name].to(device) for name in ("support", "labels"))
+        relations = Relations(**arrays) if arrays else None
+        fitted.task_ = Task(
+            model.to(device), support, labels, len(fitted.classes_), relations, fitted.precision
+        )
+        fitted.n_features_in_ = support.shape[1]
+        return fitted

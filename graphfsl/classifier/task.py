@@ -1,0 +1,41 @@
+"""One support set and the model that classifies against it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphfsl.episodes import Episode
+from graphfsl.episodes.relations import Relations
+from graphfsl.training.hardware import make_fabric
+from graphfsl.training.model import Model
+
+
+@dataclass
+class Task:
+    """Encoded supports [n, d], and their `labels` from 0 to `ways` - 1, or -1 if unlabelled."""
+
+    model: Model
+    support: Tensor
+    labels: Tensor
+    ways: int
+    relations: Relations | None
+    precision: str
+
+    def episode(self, query: Tensor) -> Episode:
+        class_ids = torch.arange(self.ways, device=query.device)
+        return Episode.from_examples(
+            self.support, self.labels, query, class_ids=class_ids, relations=self.relations
+        )
+
+    @torch.no_grad()
+    def probabilities(self, query: Tensor) -> np.ndarray:
+        method = self.model.eval().method
+        step = len(query) if method.problem.transductive else method.instances_at_once
+        with make_fabric(str(query.device), self.precision).autocast():
+            logits = [method.predict(self.episode(part)) for part in query.split(step)]
+        return torch.cat(logits).softmax(1).cpu().numpy()
+
+    def without(self, held_out: Tensor) -> "Task":
+        return replace(self, support=self.support[~held_out], labels=self.labels[~held_out])

@@ -1,0 +1,54 @@
+"""Label propagation."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from graphfsl.models.frozen import OnCentredFeatures
+from graphfsl.models.method import Problem
+from graphfsl.models.registry import register
+from graphfsl.nn.padded import Padded, squared_distances
+
+
+@register("labelprop")
+class LabelProp(OnCentredFeatures):
+    """Labels diffuse over a nearest-neighbour graph of supports and queries.
+
+    Liu et al., "Learning to Propagate Labels", ICLR 2019, with a fixed length scale.
+
+    Args:
+        neighbours: An edge is kept if either end has the other among this many nearest.
+        alpha: The share of a node's score that comes from its neighbours.
+        sharpness: Edges weigh exp(-sharpness x squared distance).
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        neighbours: PositiveInt = 20,
+        alpha: Annotated[float, Field(gt=0, lt=1)] = 0.7,
+        sharpness: PositiveFloat = 5.0,
+    ) -> None:
+        super().__init__(problem)
+        self.neighbours, self.alpha, self.sharpness = neighbours, alpha, sharpness
+
+    def classify(self, batch: Padded) -> Tensor:
+        weight = (-self.sharpness * squared_distances(batch.x, batch.x)).exp()
+        weight = weight * batch.real * batch.real.mT
+        weight.diagonal(dim1=1, dim2=2).zero_()
+        nearest = weight.topk(min(self.neighbours, weight.shape[1])).indices
+        kept = torch.zeros_like(weight).scatter_(2, nearest, 1)
+        # Each class starts with the same total, however many shots it has.
+        seeds = batch.labels / batch.shots.clamp(min=1).mT
+        scores = propagate(weight * torch.maximum(kept, kept.mT), seeds, self.alpha)
+        return batch.queries(scores).clamp(min=1e-12).log()
+
+
+def propagate(weight: Tensor, seeds: Tensor, alpha: float) -> Tensor:
+    """(I - alpha D^-1/2 W D^-1/2)^-1 seeds, for symmetric weights [episodes, n, n]."""
+    scale = weight.sum(2, keepdim=True).clamp(min=1e-30).rsqrt()
+    system = torch.eye(weight.shape[1], device=weight.device) - alpha * scale * weight * scale.mT
+    return torch.cholesky_solve(seeds, torch.linalg.cholesky(system))

@@ -1,0 +1,15 @@
+"""Modules whose buffers take their size from the data that they are fitted to."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+
+class Fitted(nn.Module):
+    """Loading a state gives each buffer the size that it had when it was saved."""
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        for name, buffer in self.named_buffers(recurse=False):
+            if prefix + name in state and state[prefix + name].shape != buffer.shape:
+                setattr(self, name, buffer.new_empty(state[prefix + name].shape))
+        super()._load_from_state_dict(state, prefix, *rest)

@@ -1,0 +1,92 @@
+"""What known classes teach about a feature space: its centre, and which directions are noise."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphfsl.nn.fitted import Fitted
+
+_MOST_AXES = 384
+_NARROWEST_ROOTED = 32
+
+
+def looks_rectified(x: Tensor) -> Tensor:
+    """Whether the rows [..., n, d] are a ReLU's output, whose skew a square root removes."""
+    return (x.flatten(-2).amin(-1) >= 0) & (x.shape[-1] >= _NARROWEST_ROOTED)
+
+
+def to_sphere(x: Tensor, root: Tensor) -> Tensor:
+    if root.any():
+        x = torch.where(root, x.sign() * (x.abs() + 1e-12).sqrt(), x)
+    return F.normalize(x, dim=-1)
+
+
+def main_axes(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """The leading eigenvectors [..., d, r] and eigenvalues [..., r] of `rows.mT @ rows`."""
+    count, width = rows.shape[-2:]
+    if min(count, width) > 2 * most:
+        with torch.random.fork_rng([rows.device] if rows.is_cuda else []):
+            torch.manual_seed(0)
+            _, singular, axes = torch.svd_lowrank(rows, most, niter=1)
+        return axes, singular.square()
+    gram = rows @ rows.mT if count < width else rows.mT @ rows
+    values, vectors = torch.linalg.eigh(gram.double())  # float32 fails on many zero eigenvalues
+    values, vectors = values[..., -most:].clamp(min=0).to(rows), vectors[..., -most:].to(rows)
+    return (F.normalize(rows.mT @ vectors, dim=-2) if count < width else vectors), values
+
+
+def damp(x: Tensor, axes: Tensor, variance: Tensor, power: Tensor) -> Tensor:
+    """Scale `x` along each axis by (1 + variance) ** -power, and leave the other directions."""
+    return x + (x @ axes * ((1 + variance) ** -power - 1)) @ axes.mT
+
+
+class KnownSpace(Fitted):
+    """The known classes' means and within-class scatter, on the unit sphere."""
+
+    root: Tensor
+    means: Tensor
+    axes: Tensor
+    variance: Tensor
+    scarcity: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("root", torch.tensor(False))
+        self.register_buffer("means", torch.zeros(0, channels))
+        self.register_buffer("axes", torch.zeros(channels, 0))
+        self.register_buffer("variance", torch.zeros(0))
+        self.register_buffer("scarcity", torch.tensor(0.0))
+
+    @torch.no_grad()
+    def fit(self, x: Tensor, y: Tensor) -> None:
+        """`y` numbers the classes from 0. With no examples, the space is left as it is."""
+        width, counts = x.shape[1], torch.bincount(y)
+        self.means, self.axes, self.variance = x[:0], x[:0].T, x.new_zeros(0)
+        if not len(x):
+            return
+        self.root = looks_rectified(x)
+        x = to_sphere(x, self.root)
+        self.means = (
+            x.new_zeros(len(counts), width).index_add_(0, y, x) / counts.clamp(min=1)[:, None]
+        )
+        residual = x - self.means[y]
+        self.axes, variance = main_axes(residual, _MOST_AXES)
+        self.variance = variance * width / residual.square().sum().clamp(min=1e-12)
+        self.scarcity = x.new_tensor(width / max(1, len(x) - len(counts)))
+
+    @property
+    def evidence(self) -> float:
+        """From 0 with no known class towards 1 with many."""
+        return len(self.means) / (len(self.means) + 8)
+
+    def forward(self, x: Tensor, floor: Tensor, power: Tensor) -> Tensor:
+        """Centre and whiten points of the sphere, and put them back on it.
+
+        Few known examples exaggerate their main axes, so these are then damped less.
+        """
+        if not len(self.means):
+            return x
+        x = x - self.evidence * self.means.mean(0)
+        return F.normalize(
+            damp(x, self.axes, self.variance / (floor + self.scarcity), power), dim=-1
+        )

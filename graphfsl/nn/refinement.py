@@ -1,0 +1,106 @@
+"""Messages between instances: unlabelled examples refine the class prototypes."""
+
+from collections.abc import Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphfsl.episodes import Shape, Topology, nearest_neighbours
+from graphfsl.episodes.episode import pad, unpad
+from graphfsl.nn.primitives import NeighbourSum, pair_products
+
+
+class Refinement(NeighbourSum):
+    """Smooths instances over their nearest neighbours, then runs soft k-means from the prototypes.
+
+    An edge counts only if it is close by the standards of both its ends, so a support whose class
+    has no unlabelled example is not dragged into another class. Class sizes are estimated, not
+    assumed equal.
+
+    Args:
+        neighbours: Edges into each instance.
+        rounds: Rounds of k-means.
+    """
+
+    def __init__(self, neighbours: int, rounds: int) -> None:
+        super().__init__()
+        self.neighbours, self.rounds = neighbours, rounds
+
+    def forward(  # type: ignore[override]
+        self,
+        points: Tensor,
+        labels: Tensor,
+        prototypes: Tensor,
+        bias: Tensor,
+        shapes: tuple[Shape, ...],
+        dial: Mapping[str, Tensor],
+    ) -> tuple[Tensor, Tensor]:
+        """The refined prototypes, and the points' logits [episodes, points, ways].
+
+        Args:
+            points: Padded to [episodes, points, channels], with their one-hot `labels`.
+            prototypes: [episodes, ways, channels]; a score is a dot product with one.
+            bias: Added to scores [episodes, 1, ways]; -inf for an absent class.
+        """
+        sizes = [shape.instances for shape in shapes]
+        flat = unpad(points, sizes)
+        topology = nearest_neighbours(flat, shapes, self.neighbours)
+        weight = self._edge_weights(flat, topology, sizes, dial)
+
+        def gather(values: Tensor) -> Tensor:
+            return pad(self.neighbour_sum(unpad(values, sizes), topology, weight), sizes)
+
+        smooth = points
+        for step in ("smoothing", "second_smoothing"):
+            smooth = F.normalize(points + dial[step].exp() * gather(smooth), dim=2)
+        real = pad(flat.new_ones(len(flat), 1), sizes)
+        free = real - labels.sum(2, keepdim=True)
+        shots, gain = labels.sum(1)[..., None], prototypes.norm(dim=2, keepdim=True)
+        start = F.normalize(prototypes, dim=2)
+        anchor = (shots + 1) * dial["anchor"].exp() * start + dial[
+            "smooth_anchor"
+        ].exp() * labels.mT @ smooth
+
+        first = points @ prototypes.mT
+        logits = dial["first_sharpness"].exp() * smooth @ prototypes.mT + bias
+        for remaining in reversed(range(self.rounds)):
+            belief = logits.softmax(2) * free
+            mass = belief.sum(1, keepdim=True)
+            # A class that attracts little keeps the scale that makes its score fair.
+            kept = (shots + 1) / (shots + 1 + mass.mT)
+            prototypes = F.normalize(anchor + belief.mT @ smooth, dim=2) * gain**kept
+            stage = "" if remaining else "last_"
+            logits = (
+                dial[stage + "sharpness"].exp() * smooth @ prototypes.mT
+                + dial[stage + "memory"] * 5 * first
+                + dial[stage + "vote"] * 3 * gather(belief + labels)
+                + dial[stage + "size"] * (mass - belief + dial["size_prior"].exp()).log()
+                + bias
+            )
+        return prototypes, logits
+
+    def _edge_weights(
+        self, flat: Tensor, topology: Topology, sizes: list[int], dial: Mapping[str, Tensor]
+    ) -> Tensor:
+        source, target = topology.edge_index
+        episode = torch.repeat_interleave(source.new_tensor(sizes))[target]
+
+        def mean(values: Tensor, group: Tensor) -> Tensor:
+            counts = torch.bincount(group).clamp(min=1)
+            return values.new_zeros(len(counts)).index_add(0, group, values) / counts
+
+        cosine = pair_products(flat, topology)
+        usual = mean(cosine, target)
+        scale = (mean((cosine - usual[target]).square(), episode) + 1e-4).sqrt()[episode]
+        edge = {name: dial[name].flatten()[episode] for name in dial if name.startswith("edge_")}
+        score = (
+            edge["edge_bias"]
+            + edge["edge_cosine"] * 5 * cosine
+            + (
+                edge["edge_source"] * (cosine - usual[source])
+                + edge["edge_target"] * (cosine - usual[target])
+            )
+            / scale
+        )
+        return score.sigmoid() / self.neighbours

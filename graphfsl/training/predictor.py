@@ -1,0 +1,121 @@
+"""A model that is ready to classify: from a run, or from a method that needs no training."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lightning_fabric import Fabric
+
+from graphfsl.data import Dataset
+from graphfsl.encoders.pretrained import EncoderLike
+from graphfsl.models import find_method, method_options
+from graphfsl.models.stages import trainable
+from graphfsl.training.inputs import DataLike, Inputs
+from graphfsl.training.known import GraphLike, Known, closed_forms, graph_for, without
+from graphfsl.training.model import Model
+from graphfsl.training.requests import resolve_mode
+from graphfsl.training.run import Run
+from knowledge.common.errors import InputError
+from knowledge.graph import CategoryGraph
+
+log = logging.getLogger("graphfsl")
+
+
+@dataclass
+class Predictor:
+    """What evaluation and prediction share. `known` names the model's known classes."""
+
+    method: str
+    options: dict[str, Any]
+    model: Model
+    inputs: Inputs
+    run: Run | None = None
+    graph: CategoryGraph | None = None
+    known: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def from_run(
+        run: Run | str | Path,
+        fabric: Fabric,
+        options: Mapping[str, Any] | None,
+        transductive: bool | None,
+        encoder: EncoderLike | None,
+        image_size: int | None,
+    ) -> "Predictor":
+        """Always a fresh copy from disk, so that nothing changes in the caller's model."""
+        run = Run.load(
+            run.folder if isinstance(run, Run) else run, options=options, transductive=transductive
+        )
+        settings = run.settings
+        if not settings.outcome.finished:
+            log.warning("%s did not finish training. Continue it with --resume.", run.folder)
+        return Predictor(
+            settings.method,
+            method_options(settings.method, {**settings.options, **(options or {})}),
+            run.model.to(fabric.device),
+            Inputs.of_run(settings, encoder, image_size, fabric),
+            run,
+            run.graph,
+            settings.data.known_classes,
+        )
+
+    @staticmethod
+    def from_method(
+        method: str,
+        options: Mapping[str, Any] | None,
+        transductive: bool | None,
+        inputs: Inputs,
+        data: Dataset,
+        **problem: Any,
+    ) -> "Predictor":
+        options, mode = method_options(method, options), resolve_mode(method, transductive)
+        model = Model(
+            method, options, inputs.encoder, data.x.shape[1:], transductive=mode, **problem
+        )
+        if trainable(model.encoder if find_method(method).traits.works_untrained else model):
+            raise InputError(
+                f"{method} with the {inputs.encoder} encoder has weights to learn. "
+                "Run graphfsl train first, then give its --run."
+            )
+        inputs.image_size = inputs.image_size or model.image_size
+        return Predictor(method, options, model.to(inputs.fabric.device), inputs)
+
+    def inform(
+        self,
+        data: Dataset,
+        asked: Collection[str],
+        known: DataLike | None,
+        graph: GraphLike | None,
+        root: str | Path | None = None,
+    ) -> None:
+        """Settle the graph and the known classes, of which none may be among those `asked` about.
+
+        The known classes are those of `known`, or the run's, or the training split of `data`.
+        """
+        given = graph_for(self.method, graph) if graph is not None or self.graph is None else None
+        changed, self.graph = given is not None and given != self.graph, given or self.graph
+        if not closed_forms(self.model):
+            if known is not None:
+                log.info("This %s does not use --known.", self.method)
+            return
+        if known is not None:
+            chosen = Known.of(self.inputs.load(known, root), "all", asked)
+        elif self.run is None:
+            chosen = Known.of(data, "train", asked)
+        elif (names := without(self.known, asked)) != self.known or changed:
+            record = self.run.settings.data
+            if not set(names) <= set(data.classes):
+                try:
+                    data = self.inputs.reload(record.known_source or record.source, None, root)
+                except InputError as error:
+                    raise InputError(
+                        "The run's known classes must be read again, because the graph is new or "
+                        f"some of them are being classified. {error} Give it as --known."
+                    ) from None
+            chosen = Known(data, names)
+        else:
+            return
+        chosen.teach(self.model, self.graph, self.inputs.fabric)
+        self.known = list(chosen.names)
