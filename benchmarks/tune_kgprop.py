@@ -115,18 +115,17 @@ def draw(world: World, random: np.random.Generator) -> tuple[Episode, bool]:
     return world.episode(random, ways, shots, queries, hard, graph, labelled), transductive
 
 
-def tune(worlds: list[World], steps: int) -> None:
+def tune(worlds: list[World], steps: int, rate: float) -> None:
     dials, random = worlds[0].method.dials, np.random.default_rng(0)
     for world in worlds:
         world.method.dials = dials
-    optimizer = torch.optim.Adam(dials.parameters(), 0.03, betas=(0.9, 0.99))
+    optimizer = torch.optim.Adam(dials.parameters(), rate, betas=(0.9, 0.99))
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, 0.03, steps, pct_start=0.05, cycle_momentum=False
+        optimizer, rate, steps, pct_start=0.05, cycle_momentum=False
     )
-    cost = np.array([1 if world.x.shape[1] < 1000 else 2 for world in worlds])
     for _ in range(steps):
         total = 2e-4 * dials.weight[:, 1:].square().sum()
-        for number in random.choice(len(worlds), 4, p=1 / cost / (1 / cost).sum()):
+        for number in random.choice(len(worlds), 4):
             episode, transductive = draw(worlds[number], random)
             logits = worlds[number].predict(episode, transductive)
             total = total + F.cross_entropy(logits, episode.answers) / 4
@@ -145,6 +144,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", help="a feature file, its graph, the next file, ...")
     parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--rate", type=float, default=0.02)
     arguments = parser.parse_args()
     worlds = []
     for features, graph_file in zip(arguments.files[::2], arguments.files[1::2], strict=True):
@@ -156,7 +156,7 @@ def main() -> None:
             )
         worlds += [make_world(data, graph, train, train[:0])] * (FOLDS - 1)
         worlds.append(make_world(data, graph, np.setdiff1d(train, train[::12]), train[::12]))
-    tune(worlds, arguments.steps)
+    tune(worlds, arguments.steps, arguments.rate)
 
 
 if __name__ == "__main__":

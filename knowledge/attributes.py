@@ -99,6 +99,15 @@ def _read_attribute_table(path: Path) -> Attributes:
     if notes := [column for column in columns if all(_is_note(row.get(column)) for row in rows)]:
         log.warning("Left out columns of %s that hold no numbers: %s", path, some(notes))
         columns = [column for column in columns if column not in notes]
+    counting = [
+        [str(n) for n in range(first, first + len(rows))] for first in (0, 1) if len(rows) > 4
+    ]
+    ids = [
+        c for c in columns if c.endswith(("_id", " id")) or [row.get(c) for row in rows] in counting
+    ]
+    if ids:
+        log.warning("Left out columns of %s that only number the rows: %s", path, some(ids))
+        columns = [column for column in columns if column not in ids]
     names = [row.required("name" if "name" in headed else "") for row in rows]
     return Attributes(
         names, np.array([[_value(row, c) for c in columns] for row in rows]), str(path)

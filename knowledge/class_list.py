@@ -1,5 +1,6 @@
 """Lists of classes, and corrections to their links."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,9 @@ from pathlib import Path
 
 from knowledge.common.errors import InputError, some
 from knowledge.names import NameIndex
-from knowledge.tables import Row, find_table, read_table, read_text
+from knowledge.tables import Row, find_table, read_table, read_text, warn_of_unused
+
+log = logging.getLogger("graphfsl")
 
 MAX_CLASSES = 25_000
 Corrections = Mapping[str, Mapping[str, str]]
@@ -48,6 +51,7 @@ def read_class_list(path: Path) -> ClassList:
     rows = find_table(path, lambda columns: "name" in columns)
     if rows is None or (rows and len(rows[0].cells) == 1 and _is_plain_list(path, rows)):
         return ClassList(_read_lines(path))
+    warn_of_unused(rows, ("name", "parent", "wordnet", "conceptnet"))
     parents = [(row.required("name"), row.get("parent")) for row in rows]
     # A class with several parents has several rows.
     names = [name for name, _ in parents]
@@ -70,6 +74,7 @@ def read_numbered_lines(path: Path) -> list[str]:
     numbered = [re.fullmatch(r"(\d+)[.):,;]?\s+(.+)|(\d+)[,;](.+)", line) for line in lines]
     numbers = [int(match[1] or match[3]) for match in numbered if match]
     if lines and numbers in (list(range(len(lines))), list(range(1, len(lines) + 1))):
+        log.info("Took the numbers that start the lines of %s as numbering, not as names.", path)
         return [match[2] or match[4] for match in numbered if match]
     return lines
 
@@ -84,9 +89,13 @@ def _read_lines(path: Path) -> list[str]:
             f"{path} starts with {names[0]!r} and an empty line. Is that a title or a class? "
             "Remove the title, or the empty line."
         )
-    separators = "\t;," if path.suffix.lower() in (".csv", ".tsv") or len(names) == 1 else "\t;"
+    is_table = path.suffix.lower() in (".csv", ".tsv")
+    numbered = any(re.match(r"\d+,|.*,\s*\d+$", name) for name in names[-1:])
+    separators = "\t;," if is_table or numbered or len(names) == 1 else "\t;"
     if len(names) < 1 or any(all(mark in name for name in names) for mark in separators):
         raise InputError(f"{path} needs one class on each line, or a header with a name column.")
+    if is_table:
+        log.warning("%s has no name header, so its first line, %r, is a class.", path, names[0])
     return names
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from knowledge.names import NameIndex, squash
 from knowledge.parts import IS_A, Concept, Edge
-from knowledge.tables import read_table
+from knowledge.tables import read_table, warn_of_unused
 
 ORIGIN = "edges"
 _IS_A_SPELLINGS = ("isa", "risa", "childof", "kindof", "subclassof")
@@ -23,6 +23,7 @@ def read_edges(path: Path) -> list[Edge]:
         )
 
     edges, rows = [], read_table(path, is_header, "child and parent, or source and target")
+    warn_of_unused(rows, ("child", "name", "parent", "source", "target", "relation", "weight"))
     weighted = any(row.get("weight") for row in rows)
     for row in rows:
         weight = row.number("weight") if weighted else 1.0

@@ -67,9 +67,15 @@ def singulars(words: Words) -> list[Words]:
     return [(*rest, stem) for stem in stems if len(stem) > 1]
 
 
+def participle_stem(word: str) -> str:
+    return re.sub(r"(?:(.)\1|(.))(?:ed|ing)$", r"\1\2", word)
+
+
 def heads(words: Words) -> list[Words]:
     """Ever shorter phrases that end in the head noun: `big red bus`, `cup of tea`."""
     end = next((i for i, word in enumerate(words) if i and word in _PREPOSITIONS), len(words))
+    while end > 1 and words[end - 1].isdigit():
+        end -= 1
     shorter = [words[start:end] for start in range(end) if (start, end) != (0, len(words))]
     return [phrase for phrase in shorter if len(phrase[-1]) > 2 and not phrase[-1].isdigit()]
 

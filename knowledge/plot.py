@@ -13,7 +13,7 @@ from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from knowledge.common.errors import InputError
-from knowledge.common.files import replacing
+from knowledge.common.files import refuse_foreign, replacing
 from knowledge.parts import is_negative
 from knowledge.relatedness import profiles
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MAX_CLASSES = 1200
 _CHORDS_PER_CLASS = 2
 _LONGEST_LABEL = 32
+_MARKER = "graphfsl picture"
 _GREY = (0.45, 0.45, 0.45)
 
 
@@ -34,6 +35,7 @@ def plot(graph: "CategoryGraph", path: Path) -> None:
         raise InputError(
             f"A picture takes up to {MAX_CLASSES:,} classes, not {count:,}. Omit --plot."
         )
+    refuse_foreign(path, _MARKER)
     related = graph.relatedness() - np.eye(count)
     order, group = _arrange(related)
     slot = np.arange(count) + np.cumsum(np.diff(group[order], prepend=group[order[0]]) != 0)
@@ -83,7 +85,12 @@ def plot(graph: "CategoryGraph", path: Path) -> None:
     title = f"{count} classes, each joined to its {_CHORDS_PER_CLASS} most related ({sources})"
     axes.set_title(title, parse_math=False)
     with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=min(110, 3000 / (radius * extent)), bbox_inches="tight")
+        figure.savefig(
+            scratch,
+            dpi=min(110, 3000 / (radius * extent)),
+            bbox_inches="tight",
+            metadata={"Creator": _MARKER},
+        )
 
 
 def _arrange(related: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from knowledge.names import ParsedName, Words, heads, squash, words_of
+from knowledge.names import ParsedName, Words, heads, participle_stem, squash, words_of
 from knowledge.wordnet import Synset, WordNet
 
 # Log odds that a class of images is about each lexicographer file (see WordNet's lexnames page).
@@ -40,7 +40,10 @@ def candidates(wordnet: WordNet, name: ParsedName) -> list[Candidate]:
         return common or found
     for phrase in name.phrases:
         words = phrase if len(phrase) > 1 else _split_compound(wordnet, phrase[0])
-        if len(words) > 1 and (found := _kinds(wordnet, words)):
+        stemmed = (participle_stem(words[0]), *words[1:])  # potted plant is a pot plant
+        if len(words) > 1 and (
+            found := _lookup(wordnet, stemmed, "synonym") or _kinds(wordnet, words)
+        ):
             return found
         for head in heads(words):
             if found := _lookup(wordnet, head, "head noun"):

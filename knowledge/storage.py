@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter, ValidationError
 
 from knowledge.common.errors import InputError, reading
-from knowledge.common.files import replacing, write_text
+from knowledge.common.files import refuse_foreign, replacing, write_text
 from knowledge.names import NameIndex
 from knowledge.parts import Category, Concept, Edge
 
@@ -30,11 +30,7 @@ def refuse_to_overwrite(path: Path) -> None:
     """An earlier graph may be replaced, but no other file."""
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"A graph's name must end in .json or .graphml, and {path} does not.")
-    if path.exists():
-        with reading(path, "Choose another --out."), path.open("rb") as file:
-            start = file.read(1000)
-        if start and FORMAT.encode() not in start and b"<graphml" not in start:
-            raise InputError(f"{path} exists and is not a category graph. Choose another --out.")
+    refuse_foreign(path, FORMAT)
 
 
 def save(graph: "CategoryGraph", path: Path) -> None:
@@ -81,7 +77,7 @@ def load(path: Path) -> Parts:
 def to_networkx(graph: "CategoryGraph") -> "nx.MultiDiGraph":
     import networkx as nx
 
-    network = nx.MultiDiGraph()
+    network = nx.MultiDiGraph(format=FORMAT)
     for category in graph.classes:  # GraphML has no nulls or lists
         facts = {k: "\n".join(v) if k in _LISTS else v for k, v in vars(category).items() if v}
         network.add_node(category.name, kind="class", label=facts.pop("name"), **facts)

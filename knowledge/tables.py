@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -9,7 +10,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from knowledge.common.errors import InputError, reading
+from knowledge.common.errors import InputError, reading, some
+
+log = logging.getLogger("graphfsl")
 
 MAX_BYTES = 200_000_000
 _ROWS_ABOVE_HEADER = 30
@@ -19,6 +22,8 @@ _SYNONYMS = {
     "conceptnet": ("conceptnet id",),
     "source": ("from",),
     "target": ("to",),
+    "parent": ("superclass", "parent class"),
+    "relation": ("relation type", "relationship"),
 }
 _CANONICAL = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms}
 
@@ -100,6 +105,18 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], columns: str)
     if not (rows := find_table(path, is_header)):
         raise InputError(f"{path} needs a header row with {columns}, and rows under it.")
     return rows
+
+
+def warn_of_unused(rows: list[Row], used: tuple[str, ...]) -> None:
+    if unused := sorted(
+        {c for row in rows for c, cell in row.cells.items() if c and cell} - set(used)
+    ):
+        log.warning(
+            "Ignored the columns %s of %s. It may have: %s.",
+            some(unused),
+            rows[0].path,
+            ", ".join(used),
+        )
 
 
 def _records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from knowledge.common.download import Download
 from knowledge.common.errors import InputError, reading
-from knowledge.names import Words, singulars
+from knowledge.names import Words, participle_stem, singulars
 
 DOWNLOAD = Download(
     "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip",
@@ -122,7 +122,7 @@ class WordNet:
 
     def is_common_word(self, word: str) -> bool:
         """Whether a word of any part of speech, or a participle's stem, is often in glosses."""
-        forms = {word, re.sub(r"(?:(.)\1|(.))(?:ed|ing)$", r"\1\2", word)}
+        forms = {word, participle_stem(word)}
         return any(self._data.count(f" {form} ") >= 8 for form in forms if len(form) > 2)
 
     def ancestors(self, synset_id: str) -> frozenset[str]:

@@ -8,7 +8,7 @@ from graphfsl.models import registry
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["python.md", "graphs.md"])
+@pytest.mark.parametrize("page", ["python.md", "graphs.md", "photos.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_METHODS", dict(registry._METHODS))

@@ -9,6 +9,7 @@ from graphfsl.classifier.task import Task
 
 _FOLDS = 5
 _REFUSED_SHARE = 0.05
+_COPY, _MOST_COPIES = 0.99, 20  # a copy of a support says nothing about its class's spread
 _DOUBT = 0.05
 
 
@@ -29,7 +30,8 @@ def is_unfamiliar(task: Task, query: Tensor) -> np.ndarray:
 
     Where classes have one shot those neighbours are of other classes, which errs towards accepting.
     """
-    usual = nearest_supports(task, task.support[task.labels >= 0], 2)[0][:, -1]
+    cosines = nearest_supports(task, task.support[task.labels >= 0], _MOST_COPIES)[0]
+    usual = np.where(cosines < _COPY, cosines, -1).max(1)
     return nearest_supports(task, query, 1)[0][:, 0] < np.quantile(usual, _REFUSED_SHARE)
 
 
@@ -45,6 +47,8 @@ def likely_mislabelled(task: Task) -> list[tuple[int, int, float]]:
     doubts = []
     for number in range(fold.max() + 1):
         held_out = torch.from_numpy(fold == number).to(task.labels.device)
+        if not task.can_classify(int(held_out.sum())):
+            continue
         chances = task.without(held_out).probabilities(task.support[held_out])
         for row, chance in zip(np.flatnonzero(fold == number).tolist(), chances, strict=True):
             if chance[labels[row]] < _DOUBT and chance.max() > 0.7:

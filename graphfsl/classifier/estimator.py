@@ -17,9 +17,9 @@ from sklearn.utils.validation import (
 from torch import Tensor
 
 from graphfsl.classifier import advice, storage
-from graphfsl.classifier.examples import image_files, unlabelled
+from graphfsl.classifier.examples import find_examples, image_files, unlabelled
 from graphfsl.classifier.task import Task
-from graphfsl.data import Dataset
+from graphfsl.data import Dataset, load_dataset
 from graphfsl.encoders.pretrained import EncoderLike
 from graphfsl.episodes import Protocol
 from graphfsl.episodes.relations import Relations
@@ -38,7 +38,7 @@ DEFAULT_METHOD = "kgprop"
 class FewShotClassifier(ClassifierMixin, BaseEstimator):
     """Classifies from a few labelled examples of each class.
 
-    `X` is a matrix of features, a list of image paths or a `Dataset`. A label of None marks an
+    `X` is a matrix of features, a list of image paths, or any data set. A label of None marks an
     unlabelled example.
 
     Args:
@@ -88,11 +88,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.device, self.precision = device, precision
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Take the support set. A `Dataset` brings its own labels unless `y` is given."""
+        """Take the support set. A data set brings its own labels unless `y` is given."""
         if self.run is not None and self.method is not None:
             raise InputError("Give either --run or --method, and not both.")
         data = self._as_dataset(X, reset=True)
-        if y is None and not isinstance(X, Dataset):
+        if y is None and not isinstance(X, DataLike):
             raise InputError("FewShotClassifier requires y to be passed, but the target y is None.")
         labels = self._encode_labels(np.asarray(data.classes)[data.y] if y is None else y)
         check_consistent_length(data.y, labels)
@@ -127,8 +127,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 f"{empty} has no example. Add one, or give kgprop a --graph with that class."
             )
 
-        relations = predictor.graph and Relations.from_graph(
-            predictor.graph, names, predictor.known
+        relations = (
+            None
+            if predictor.graph is None
+            else Relations.from_graph(predictor.graph, names, predictor.known)
         )
         targets = torch.from_numpy(labels).to(fabric.device)
         self.task_ = Task(predictor.model, support, targets, len(names), relations, self.precision)
@@ -175,6 +177,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         inputs = Inputs(**self.inputs_, fabric=make_fabric(self.device, self.precision))
         if self.encoder is not None and not isinstance(self.encoder, str):
             inputs.pretrained = self.encoder
+            if inputs.name != self.inputs_["pretrained"]:
+                raise InputError(
+                    f"Give the encoder that it was fitted with, {self.inputs_['pretrained']}."
+                )
         return self._encode(self.task_.model, inputs.adapt(self._as_dataset(X, reset=False)))
 
     def save(self, path: str | Path) -> None:
@@ -188,8 +194,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         return storage.load(cls, Path(path), parameters)
 
     def _as_dataset(self, X: Any, *, reset: bool) -> Dataset:
-        if isinstance(X, Dataset):
-            return X
+        if isinstance(X, DataLike):
+            return load_dataset(X) if reset or isinstance(X, Dataset) else find_examples([X])
         files = image_files(X)
         return unlabelled(files or validate_data(self, X, reset=reset, dtype=np.float32))
 
@@ -200,16 +206,11 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def _encode_labels(self, y: Any) -> np.ndarray:
         """Set `classes_`, and return positions in it, with -1 for unlabelled examples."""
-        mixed = isinstance(y, list) and self.unlabelled_label is not None
-        y = column_or_1d(np.array(y, object) if mixed else y, warn=True)
-        labelled = np.array(
-            [label is not None and label != self.unlabelled_label for label in y], bool
-        )
-        given = (
-            np.array(y[labelled].tolist())
-            if y.dtype == object and not labelled.all()
-            else y[labelled]
-        )
+        y = column_or_1d(np.array(y, object) if isinstance(y, list) else y, warn=True)
+        labelled = np.array([label not in (None, self.unlabelled_label) for label in y], bool)
+        if y.dtype == object:  # pandas reads a blank cell as NaN
+            labelled &= y == y
+        given = np.array(y[labelled].tolist())
         check_classification_targets(given)
         extra = [] if self.extra_classes is None else list(self.extra_classes)
         self.classes_ = np.unique(np.concatenate([given, extra]) if extra else given)

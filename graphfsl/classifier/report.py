@@ -9,7 +9,6 @@ import numpy as np
 from graphfsl.classifier import advice
 from graphfsl.classifier.estimator import FewShotClassifier
 from graphfsl.data import Dataset
-from knowledge.common.errors import InputError
 from knowledge.common.files import replacing
 
 COLUMNS = ("path", "label", "probability", "second_label", "second_probability")
@@ -47,14 +46,6 @@ def predictions(
         first, second = [(fitted.unknown_label, 0.0), ranked[0]] if unknown[row] else ranked
         found.append(Prediction(path, *first, *second, nearest[row].tolist()))
     return found, advice.worth_labelling(features, chances, worth)
-
-
-def refuse_to_overwrite(path: Path, start: str) -> None:
-    """Earlier output, which begins with `start`, may be replaced, but no other file."""
-    if path.exists():
-        with path.open("rb") as file:
-            if file.read(len(start)) not in (b"", start.encode()):
-                raise InputError(f"{path} exists and is not earlier output. Choose another name.")
 
 
 def write_csv(found: list[Prediction], path: Path) -> None:

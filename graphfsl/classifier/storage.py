@@ -15,14 +15,17 @@ from graphfsl.training.hardware import make_fabric
 from graphfsl.training.model import Model
 from graphfsl.training.run import save_tensors
 from knowledge.common.errors import InputError, reading
+from knowledge.common.files import refuse_foreign
 
 if TYPE_CHECKING:
     from graphfsl.classifier.estimator import FewShotClassifier
 
 FORMAT_VERSION = 1
+_KEY = "graphfsl classifier"
 
 
 def save(fitted: "FewShotClassifier", path: Path) -> None:
+    refuse_foreign(path, _KEY)
     task = fitted.task_
     parameters = {k: str(v) if isinstance(v, Path) else v for k, v in fitted.get_params().items()}
     record = {
@@ -40,7 +43,7 @@ def save(fitted: "FewShotClassifier", path: Path) -> None:
     tensors |= {"support": task.support, "labels": task.labels}
     if task.relations:
         tensors |= {f"relations/{k}": torch.from_numpy(v) for k, v in vars(task.relations).items()}
-    save_tensors(path, tensors, {"classifier": json.dumps(record)})
+    save_tensors(path, tensors, {_KEY: json.dumps(record)})
 
 
 def load(
@@ -50,7 +53,7 @@ def load(
         reading(path, "Give a file that FewShotClassifier.save wrote."),
         safe_open(path, "pt") as file,
     ):
-        record = json.loads(file.metadata()["classifier"])
+        record = json.loads(file.metadata()[_KEY])
         if record["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer graphfsl. Upgrade to open it.")
         tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118

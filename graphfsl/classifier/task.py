@@ -10,6 +10,7 @@ from graphfsl.episodes import Episode
 from graphfsl.episodes.relations import Relations
 from graphfsl.training.hardware import make_fabric
 from graphfsl.training.model import Model
+from knowledge.common.errors import InputError
 
 
 @dataclass
@@ -29,8 +30,17 @@ class Task:
             self.support, self.labels, query, class_ids=class_ids, relations=self.relations
         )
 
+    def can_classify(self, queries: int) -> bool:
+        """The methods that cannot be inductive expect queries of all classes."""
+        return self.model.method.traits.inductive or queries >= self.ways
+
     @torch.no_grad()
     def probabilities(self, query: Tensor) -> np.ndarray:
+        if not self.can_classify(len(query)):
+            raise InputError(
+                f"This method needs at least as many queries as classes, not {len(query)} for "
+                f"{self.ways}. Use kgprop, which takes any number."
+            )
         method = self.model.eval().method
         step = len(query) if method.problem.transductive else method.instances_at_once
         with make_fabric(str(query.device), self.precision).autocast():

@@ -94,12 +94,10 @@ def graph(
             attribute_neighbours=attribute_neighbours,
             root=root,
         )
-    elif sources:
-        raise InputError(
-            f"{classes} is a saved graph. To change its sources, build from the names."
-        )
     else:
         built = graphfsl.CategoryGraph.load(classes)
+        if sources:
+            raise InputError(f"{classes} is a saved graph. Build from the names to change sources.")
     if text:
         built = graphfsl.with_text(built)
     if min_weight or top_k is not None:

@@ -11,9 +11,12 @@ from typer import Argument, Context, Option
 import graphfsl
 from graphfsl.cli import options as shared
 from knowledge.common.errors import InputError, some
+from knowledge.common.files import refuse_foreign
 
 log = logging.getLogger("graphfsl")
 
+_MOST_WARNINGS = 10
+_DOUBT = "{path} may be mislabelled: it looks like {likelier} ({probability:.0%})."
 _OWN = ("query", "support", "out", "html", "unknown", "label_next", "as_json", "graph", "root")
 
 
@@ -59,7 +62,9 @@ def predict(
 
     for path, start in ((out, ",".join(report.COLUMNS)), (html, contact_sheet.START)):
         if path:
-            report.refuse_to_overwrite(path, start)
+            refuse_foreign(path, start)
+    if out and html and out.resolve() == html.resolve():
+        raise InputError("--out and --html name the same file. Give each its own.")
     queries, examples = find_examples(query), graphfsl.load_dataset(support, root=root)
     if unknown and "unknown" in examples.classes:
         raise InputError(f"{support} has a class named unknown. Rename it, or omit --unknown.")
@@ -77,12 +82,10 @@ def predict(
         {"path": names[row], "likelier": str(label), "probability": p}
         for row, label, p in fitted.mislabelled()
     ]
-    for doubt in doubts:
-        log.warning(
-            "{path} may be mislabelled: it looks like {likelier} ({probability:.0%}).".format(
-                **doubt
-            )
-        )
+    for doubt in doubts[:_MOST_WARNINGS]:
+        log.warning(_DOUBT.format_map(doubt))
+    if len(doubts) > _MOST_WARNINGS:
+        log.warning("So may %d more; --json lists them all.", len(doubts) - _MOST_WARNINGS)
 
     if out:
         report.write_csv(found, out)

@@ -98,8 +98,10 @@ class KGProp(Method):
             return batch.of_queries(dial["temperature"].exp() * score + bias)
 
     def _whiten(self, x: Tensor) -> Tensor:
-        constant = self.dials.constant
-        return self.space(x, constant("noise_floor").exp(), constant("whitening").exp())
+        return self.space(x, *self._whitening())
+
+    def _whitening(self) -> tuple[Tensor, Tensor]:
+        return self.dials.constant("noise_floor").exp(), self.dials.constant("whitening").exp()
 
     def solve(self, episode: Episode, batch: Padded) -> Solution:
         shots, present = batch.shots, batch.present
@@ -153,14 +155,18 @@ class KGProp(Method):
         crowd = points.new_tensor([(s.unlabelled + s.queries) / s.ways for s in shapes])
         pairs = means.sum(1).square().sum(1) - means.square().sum((1, 2))
         noise = batch.variance(points).flatten()
+        known = self.space.evidence
+        dimensions = (self.space.noise_dimensions(*self._whitening()) / 600).log().clamp(-1, 1)
         items = {
             "constant": torch.ones_like(scarcity),
             "few shots": scarcity - 0.5,
             "few ways": 3 / shown.clamp(min=2) - 0.5,
-            "known classes": torch.full_like(scarcity, self.space.evidence - 0.5),
+            "known classes": torch.full_like(scarcity, known - 0.5),
             "unlabelled per class": crowd / (crowd + 5) - 0.5,
             "likeness of classes": 2 * pairs / (shown * (shown - 1)).clamp(min=1) - 0.5,
             "spread within classes": torch.where(batch.shots.amax((1, 2)) > 1, 2 * noise - 1, 0),
+            "dimensions, measured": known * dimensions.expand_as(scarcity),
+            "dimensions, presumed": (1 - known) * dimensions.expand_as(scarcity),
         }
         return torch.stack(list(items.values()), 1).detach()
 

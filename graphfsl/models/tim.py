@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
-from torch.optim.adam import adam
 
 from graphfsl.models.frozen import OnFrozenFeatures
 from graphfsl.models.method import Problem
@@ -55,27 +54,11 @@ class TIM(OnFrozenFeatures):
 
     def classify(self, batch: Padded) -> Tensor:
         weights = batch.class_means(batch.x)
-        state = [
-            [torch.zeros_like(weights)],
-            [torch.zeros_like(weights)],
-            [],
-            [weights.new_zeros(())],
-        ]
         gradient = self.gradient_function(batch)
+        optimizer = torch.optim.Adam([weights], self.rate, fused=True)
         for _ in range(self.steps):
-            adam(
-                [weights],
-                [gradient(weights)],
-                *state,
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.rate,
-                weight_decay=0,
-                eps=1e-8,
-                maximize=False,
-            )
+            weights.grad = gradient(weights)
+            optimizer.step()
         return batch.queries(self.logits(weights, batch.x.mT, batch.shots > 0).mT)
 
     def logits(self, weights: Tensor, columns: Tensor, shown: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from graphfsl.nn.fitted import Fitted
 from graphfsl.nn.padded import Padded
 
 _FIT_STEPS = 60
+_FULL_TRUST = 0.5
+_CHANCE_DEVIATIONS = 1.0
 _FEWEST_CLASSES_TO_JUDGE = 20
 _USEFUL_SKILL = 0.15  # the cosine between known classes and their predictions from the others
 _MOST_CLASSES_TO_FIT = 300
@@ -94,7 +96,13 @@ class ClassPrior(Fitted):
 
         def agreement(message: Tensor, target: Tensor) -> Tensor:
             a, b = ((v - batch.over_classes(v)) * shown for v in (message, target))
-            return ((a * b).sum((1, 2), True) / (a.square().sum((1, 2), True) + 1e-3)).clamp(0, 1)
+            products = a @ b.mT
+            matched = products.diagonal(dim1=1, dim2=2)[..., None]
+            # The other pairings show how much a shuffled graph would agree by chance.
+            others = products.square().sum((1, 2), True) - matched.square().sum(1, True)
+            chance = (others.clamp(min=0) / (shown.sum(1, True) - 1).clamp(min=1) + 1e-12).sqrt()
+            excess = matched.sum(1, True) - _CHANCE_DEVIATIONS * chance
+            return (excess / (a.square().sum((1, 2), True) + 1e-3)).clamp(0, 1)
 
         # A training episode's own classes are known, and must not predict themselves.
         usable = ~torch.isin(torch.arange(store.x.shape[1], device=means.device), store.known_id)
@@ -107,12 +115,7 @@ class ClassPrior(Fitted):
             prior = from_known @ (known[usable] - known[usable].mean(0))
             prior = prior - dial["prior_centring"].sigmoid() * batch.over_classes(prior)
             trust = agreement(prior, means)
-            share = (
-                self.reliability
-                * _cautious(trust, dial["prior_caution"])
-                * dial["prior"].exp()
-                / shots
-            )
+            share = self.reliability * _cautious(trust) * dial["prior"].exp() / shots
             share = torch.where(shown > 0, share, 1)
             total, from_known = share * prior, share * from_known
             residual = residual - trust * (prior - batch.over_classes(prior))
@@ -121,12 +124,7 @@ class ClassPrior(Fitted):
             episode, 1 + dial["peer_noise"].exp() / (batch.shots + 1e-4)
         )
         peers = from_peers @ (residual * shown)
-        share = (
-            shown
-            * _cautious(agreement(peers, residual), dial["peer_caution"])
-            * dial["peers"]
-            / shots
-        )
+        share = shown * _cautious(agreement(peers, residual)) * dial["peers"] / shots
         share = share + (1 - shown) * dial["blind_peers"].exp()
         return total + share * peers, torch.cat([from_known, share * from_peers], 2)
 
@@ -141,6 +139,9 @@ class ClassPrior(Fitted):
         return (torch.diag_embed(own) - inverse) / own[..., None]
 
 
-def _cautious(agreement: Tensor, caution: Tensor) -> Tensor:
-    """A message that agrees poorly is both less right and less precise, so it fades faster."""
-    return agreement * (agreement + 1e-3) ** caution.exp()
+def _cautious(agreement: Tensor) -> Tensor:
+    """A message that agrees poorly fades faster.
+
+    This is no dial: fitting would trade the harm of a wrong graph for the gain of a right one.
+    """
+    return agreement * (agreement / _FULL_TRUST).clamp(max=1)

@@ -79,6 +79,16 @@ class KnownSpace(Fitted):
         """From 0 with no known class towards 1 with many."""
         return len(self.means) / (len(self.means) + 8)
 
+    def noise_dimensions(self, floor: Tensor, power: Tensor) -> Tensor:
+        """Over how many directions the noise is in effect spread once it is whitened.
+
+        With more of them, unrelated examples have smaller cosines, so a given cosine means more.
+        """
+        width, rank = self.axes.shape
+        damped = self.variance * (1 + self.variance / (floor + self.scarcity)) ** (-2 * power)
+        rest = (width - self.variance.sum()).clamp(min=1e-6)
+        return (damped.sum() + rest) ** 2 / (damped.square().sum() + rest**2 / max(1, width - rank))
+
     def forward(self, x: Tensor, floor: Tensor, power: Tensor) -> Tensor:
         """Centre and whiten points of the sphere, and put them back on it.
 

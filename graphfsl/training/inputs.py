@@ -48,13 +48,13 @@ class Inputs:
     ) -> "Inputs":
         """For `data` and the requested `encoder`. Images default to `default`, or to DINOv2."""
         if encoder is None and not data.holds_images:
-            return Inputs("identity", data.encoder, data.image_size or image_size, fabric)
+            return Inputs("identity", data.encoder, image_size, fabric)
         encoder = (default or DEFAULT_ENCODER) if encoder is None else encoder
         if isinstance(encoder, str) and "/" not in encoder and not Path(encoder).is_dir():
             if encoder not in BUILT_IN_ENCODERS:
                 raise unknown_name("encoder", encoder, [*BUILT_IN_ENCODERS, DEFAULT_ENCODER])
             return Inputs(encoder, None, image_size, fabric)
-        return Inputs("identity", encoder, image_size or data.image_size, fabric)
+        return Inputs("identity", encoder, image_size, fabric)
 
     @staticmethod
     def of_run(
@@ -110,6 +110,9 @@ class Inputs:
         if data.holds_images:
             self.image_size = self.frozen.image_size
             return embedded(data, self.frozen, self.fabric)
+        if self.pretrained is None:  # the first encoder that any data records binds the rest
+            self.pretrained = data.encoder
+        self.image_size = self.image_size or data.image_size
         resized = len({data.image_size, self.image_size} - {None}) > 1
         if data.encoder and self.name and (data.encoder != self.name or resized):
             raise InputError(

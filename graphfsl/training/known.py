@@ -1,6 +1,7 @@
 """The known classes and the category graph: what a model is told besides its episodes."""
 
 import logging
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +17,11 @@ from graphfsl.training.model import EncodedRows, Model
 from knowledge.common.errors import InputError, some
 from knowledge.common.progress import progress_bar
 from knowledge.graph import CategoryGraph
-from knowledge.names import NameIndex, loose_key
+from knowledge.names import NameIndex, loose_key, singulars, words_of
 
 log = logging.getLogger("graphfsl")
+
+_SHARED_ROWS = 0.1
 
 GraphLike = CategoryGraph | str | Path
 
@@ -37,9 +40,27 @@ def graph_for(method: str, graph: GraphLike | None) -> CategoryGraph | None:
 
 
 def without(names: Sequence[str], excluded: Collection[str]) -> list[str]:
-    """The names that are not an excluded class under any spelling."""
-    keys = set(map(loose_key, excluded))
-    return [name for name in names if loose_key(name) not in keys]
+    """The names that are not an excluded one, whatever the case, numbering, plural or folder."""
+
+    def spellings(name: str) -> set[str]:
+        words = words_of(re.sub(r"^\d+[\W_]+(?=\D)", "", name))
+        return (
+            {loose_key(name), *("".join(form) for form in (words, *singulars(words)) if form)}
+            if words
+            else {name}
+        )
+
+    whole = set().union(*map(spellings, excluded))
+    leaves = set().union(*(spellings(name.rpartition("/")[2]) for name in excluded))
+    return [
+        name
+        for name in names
+        if not (
+            spellings(name) & leaves
+            if "/" not in name
+            else (spellings(name) | spellings(name.rpartition("/")[2])) & whole
+        )
+    ]
 
 
 @dataclass(frozen=True)
@@ -50,11 +71,30 @@ class Known:
     names: Sequence[str]
 
     @staticmethod
-    def of(data: Dataset, split: str, excluded: Collection[str]) -> "Known":
-        return Known(
-            data,
-            without([data.classes[i] for i in data.class_ids(split) if data.counts[i]], excluded),
+    def choose(data: Dataset, asked: Collection[str], other: Dataset | None) -> "Known":
+        """The classes of `other`, or else the training classes of `data`, but none that is `asked`.
+
+        A class of `other` is an asked one if it has its name or many of its very examples.
+        """
+        if other is None:
+            names = (data.classes[i] for i in data.class_ids("train") if data.counts[i])
+            return Known(data, [name for name in names if name not in asked])
+        rows = (
+            data.rows_of(np.flatnonzero(np.isin(data.classes, list(asked))))
+            if data.classes != [""]
+            else range(len(data))
         )
+        theirs = {hash(data.x[row].tobytes()) for row in rows}
+        shared = np.bincount(
+            other.y, [hash(x.tobytes()) in theirs for x in other.x], len(other.classes)
+        )
+        distinct = [
+            other.classes[i] for i in np.flatnonzero(shared < _SHARED_ROWS * other.counts).tolist()
+        ]
+        kept = without(distinct, asked)
+        if left_out := sorted(set(other.classes) - set(kept)):
+            log.info("Not taken as known, since they are being classified: %s", some(left_out))
+        return Known(other, kept)
 
     def examples(self, model: Model, graph: CategoryGraph | None, fabric: Fabric) -> Examples:
         """Every example of these classes, encoded in evaluation mode."""

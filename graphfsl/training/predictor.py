@@ -100,11 +100,11 @@ class Predictor:
             if known is not None:
                 log.info("This %s does not use --known.", self.method)
             return
-        if known is not None:
-            chosen = Known.of(self.inputs.load(known, root), "all", asked)
-        elif self.run is None:
-            chosen = Known.of(data, "train", asked)
-        elif (names := without(self.known, asked)) != self.known or changed:
+        if known is not None or self.run is None:
+            chosen = Known.choose(
+                data, asked, None if known is None else self.inputs.load(known, root)
+            )
+        elif (names := self._run_classes_not(asked, data)) != self.known or changed:
             record = self.run.settings.data
             if not set(names) <= set(data.classes):
                 try:
@@ -119,3 +119,9 @@ class Predictor:
             return
         chosen.teach(self.model, self.graph, self.inputs.fabric)
         self.known = list(chosen.names)
+
+    def _run_classes_not(self, asked: Collection[str], data: Dataset) -> list[str]:
+        """Within the run's own data, similar names are known to be different classes."""
+        own = set(self.known) & set(data.classes) - set(asked)
+        kept = own.union(without(self.known, asked))
+        return [name for name in self.known if name in kept]

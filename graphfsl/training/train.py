@@ -203,7 +203,7 @@ def _record(
         image_size=inputs.image_size,
         example_shape=data.x.shape[1:],
         class_split=class_split,
-        known_classes=list(Known.of(known or data, "all" if known else "train", held_out).names),
+        known_classes=list(Known.choose(data, held_out, known).names),
         known_source=None if known is None else known.source,
         drop_small_classes=drop_small_classes,
     )

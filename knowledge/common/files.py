@@ -9,6 +9,10 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from knowledge.common.errors import InputError
+
+_MARKER_BYTES = 65_536
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -22,6 +26,16 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def refuse_foreign(path: Path, marker: str) -> None:
+    """Earlier output, which has `marker` near its start or end, may be replaced; no other file."""
+    if path.exists() and (size := path.stat().st_size):
+        with path.open("rb") as file:
+            head = file.read(_MARKER_BYTES)
+            file.seek(max(0, size - _MARKER_BYTES))
+            if marker.encode() not in head + file.read():
+                raise InputError(f"{path} exists and is not earlier output. Choose another name.")
 
 
 def is_partial(path: Path) -> bool:

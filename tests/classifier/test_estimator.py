@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from graphfsl import Dataset, FewShotClassifier, InputError, train
@@ -68,6 +69,28 @@ def test_save_and_load(families, tmp_path):
         assert np.array_equal(loaded.predict(query), fitted.predict(query))
 
 
+def test_a_loaded_classifier_refuses_another_module(make_images, tmp_path):
+    folder, (right, wrong) = (
+        make_images({"a": 1, "b": 1}),
+        (torch.nn.Conv2d(3, 8, 12) for _ in "ab"),
+    )
+    FewShotClassifier(encoder=right, image_size=12).fit(folder).save(tmp_path / "fitted")
+    assert list(FewShotClassifier.load(tmp_path / "fitted", encoder=right).predict(folder)) == [
+        "a",
+        "b",
+    ]
+    with pytest.raises(InputError, match="encoder that it was fitted with"):
+        FewShotClassifier.load(tmp_path / "fitted", encoder=wrong).predict(folder)
+
+
+def test_a_method_that_balances_queries_refuses_a_lone_one(toy):
+    x, y, query, _ = split(toy, [0, 1, 2], 3)
+    fitted = FewShotClassifier("ptmap", transductive=True).fit(x, [np.nan, *y[1:]])
+    assert len(fitted.classes_) == 3
+    with pytest.raises(InputError, match="Use kgprop"):
+        fitted.predict(query[:1])
+
+
 def test_image_paths(make_images, tiny_encoder, tmp_path):
     paths = sorted(make_images({"a": 3, "b": 3}).rglob("*.png"))
     FewShotClassifier(encoder=tiny_encoder).fit(paths[::3], ["a", "b"]).save(tmp_path / "fitted")
@@ -96,10 +119,10 @@ def test_advice():
     toy = toy_dataset(noise=0.4)
     x, y, query, truth = split(toy, [0, 1, 2], 12)
     assert FewShotClassifier().fit(x, y).mislabelled() == []
-    wrong = np.r_[y[-1], y[1:]]
+    wrong = [y[-1], *y[1:]]
     assert [doubt[:2] for doubt in FewShotClassifier().fit(x, wrong).mislabelled()] == [(0, y[0])]
 
-    fitted = FewShotClassifier(unknown_label="?").fit(x, y)
+    fitted = FewShotClassifier(unknown_label="?").fit(np.r_[x, x], [*y, *y])
     assert fitted.score(query, truth) > 0.8
     assert (fitted.predict(toy.x[toy.y > 2]) == "?").mean() > 0.7
     between = (x[:12].mean(0) + x[12:24].mean(0)) / 2

@@ -18,6 +18,7 @@ from graphfsl import (
     estimator_vectors,
     word_vectors,
 )
+from knowledge.storage import SUFFIXES
 
 NAMES = ["otter", "seal", "hammer", "=<b>$x_$ & 'y', \"z\""]
 
@@ -100,8 +101,16 @@ def test_files_round_trip_and_damage_is_named(graph, tmp_path, name):
 
 
 def test_other_files_are_not_overwritten(graph, write):
-    with pytest.raises(InputError, match="not a category graph"):
-        graph.save(write("{}", "run.json"))
+    for name in ("run.json", "mine.graphml", "photo.png", "paper.pdf", "logo.svg"):
+        path, action = (
+            write("<graphml>", name),
+            graph.save if "." + name.split(".")[1] in SUFFIXES else graph.plot,
+        )
+        with pytest.raises(InputError, match="not earlier output"):
+            action(path)
+        path.unlink()
+        action(path)
+        action(path)
 
 
 def test_a_newer_format_is_refused(write):

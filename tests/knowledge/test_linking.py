@@ -105,6 +105,8 @@ def test_real_names(real_wordnet):
         "Roses": "n12620196",
         "tvmonitor": "n04405762",
         "Café": "n02935658",
+        "pottedplant": "n11536230",
+        "otter_01": "n02444819",
         "n02084071": "n02084071",
     }
     assert {

@@ -99,6 +99,13 @@ def test_bad_edges_are_refused(write, text, message):
         build_graph(NAMES, edges=write(text))
 
 
+def test_columns_that_are_not_used_are_named(write, caplog):
+    build_graph(NAMES, edges=write("source,target,strength\ncat,dog,0.1\n"))
+    assert "Ignored the columns strength" in caplog.text
+    table = write("class_id,name,furry,big\n101,cat,3,4\n102,grizzly bear,0,2\n103,dog,1,0\n")
+    assert build_graph(NAMES, attributes=table).relatedness() == pytest.approx(np.array(COSINES))
+
+
 def test_nested_folders_equal_a_table(make_images, write):
     folders = make_images({"pets/cat": 1, "pets/dog": 1, "wild/bear": 1})
     table = write("child,parent\ncat,pets\ndog,pets\nbear,wild\n")

@@ -48,14 +48,18 @@ def test_an_evaluated_class_is_never_known(toy, tmp_path, monkeypatch):
     run = train(toy, method="simpleshot", out=tmp_path / "run")
     sizes = []
     monkeypatch.setattr(CentredUnit, "fit", lambda self, known: sizes.append(len(known) // 24))
-    others = replace(toy, classes=[*toy.classes[:50], *"abcdef"])
+    others = replace(
+        toy, examples=toy.x + 1, classes=[*(f"3_{c.upper()}s" for c in toy.classes[:50]), *"abcdef"]
+    )
+    renamed = replace(toy, classes=[f"other {number}" for number in range(56)])
     evaluate(toy, method="simpleshot", episodes=2)
     evaluate(toy, method="simpleshot", episodes=2, split="all")
     evaluate(toy, method="simpleshot", episodes=2, split="all", known=others)
     evaluate(toy, run=run, episodes=2)
     flattered = evaluate(toy, run=run, episodes=2, split="all")
     evaluate(replace(toy, classes=[*toy.classes[:0:-1], toy.classes[0]]), run=run, episodes=2)
-    assert sizes == [40, 0, 6, 0, 32]
+    evaluate(toy, method="simpleshot", episodes=2, known=renamed)
+    assert sizes == [40, 0, 6, 0, 32, 48]
     assert flattered.protocol["classes_trained_on"] == 40
 
 
