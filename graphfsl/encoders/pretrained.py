@@ -78,6 +78,9 @@ class PretrainedEncoder(ImageEncoder):
     @cached_property
     def _loaded(self) -> tuple[nn.Module, bool]:
         model, pooled = load_model(self.name)
+        if model.config.model_type == "dinov2":
+            # Only the class token is read, so the last MLP can skip the patches.
+            model.encoder.layer[-1].mlp.register_forward_pre_hook(lambda _, x: x[0][:, :1])
         return getattr(model, "vision_model", model), pooled
 
     def _forward(self, pixels: Tensor) -> Tensor:

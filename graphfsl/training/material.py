@@ -54,6 +54,9 @@ class Material:
             sizes = (
                 settings.protocol if settings.problem.transductive else settings.training_protocol
             )
+            if 2 <= (classes := len(data.class_ids("val"))) < sizes.ways:
+                log.info("Validating %d-way, since there are no more validation classes.", classes)
+                sizes = sizes.changed(ways=classes)
             try:
                 self.validation = sampler(sizes, split="val")
             except InputError as error:

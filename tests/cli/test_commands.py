@@ -33,6 +33,35 @@ def test_a_run_brings_its_data_and_protocol(cli, toy_file, tmp_path):
     assert "4 ways" in message and "protonet" in message
 
 
+def test_validation_takes_as_many_ways_as_it_has_classes(cli, toy_file, tmp_path):
+    output = cli(
+        "train",
+        toy_file,
+        "--method",
+        "kgprop",
+        "--ways",
+        9,
+        "--steps",
+        1,
+        "--out",
+        tmp_path / "run",
+    )
+    assert "Validating 8-way" in output.err and "validation classes" in output.out
+
+
+def test_an_unused_graph_is_accepted_with_a_note(cli, toy_file, families, tmp_path):
+    families[1].save(tmp_path / "graph.json")
+    arguments = (
+        "--method",
+        "simpleshot",
+        "--graph",
+        tmp_path / "graph.json",
+        "--out",
+        tmp_path / "run",
+    )
+    assert "does not use --graph" in cli("train", toy_file, *arguments).err
+
+
 def test_a_method_with_nothing_to_learn_says_so(cli, toy_file, tmp_path):
     output = cli("train", toy_file, "--method", "protonet", "--out", tmp_path / "run")
     assert "no weights to train" in output.err
@@ -51,7 +80,7 @@ def test_a_method_with_nothing_to_learn_says_so(cli, toy_file, tmp_path):
         ("--method protonett", "Did you mean 'protonet'"),
         ("--method gnn --encoder conv", "Did you mean 'conv4'"),
         ("--method gnn --shots 23", "needs 26 examples"),
-        ("--method gnn --ways 9", "--validate-every 0"),
+        ("--method gnn --ways 41", "need 41 classes"),
         ("--method gnn --ways 1", "--ways must be at least 2"),
         ("--method gnn --minutes -1", "--minutes cannot be"),
         ("--method gnn --seed -1", "--seed must be"),

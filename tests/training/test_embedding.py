@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from transformers import AutoModel
 
 from graphfsl import (
     CategoryGraph,
@@ -52,6 +53,12 @@ def test_a_module_gets_normalised_pixels():
     assert encoder(torch.full((1, 2, 2, 3), 255, dtype=torch.uint8))[0].tolist() == pytest.approx(
         [8, 4, 2]
     )
+
+
+def test_dinov2_gives_transformers_pooled_output(tiny_encoder):
+    encoder, pixels = PretrainedEncoder(tiny_encoder), torch.randn(2, 3, 28, 28)
+    expected = AutoModel.from_pretrained(tiny_encoder)(pixels).pooler_output
+    torch.testing.assert_close(encoder._forward(pixels), expected)
 
 
 def test_the_feature_file(cli, make_images, tiny_encoder, tmp_path):
