@@ -29,7 +29,7 @@ class LabelProp(OnCentredFeatures):
         problem: Problem,
         *,
         neighbours: PositiveInt = 20,
-        alpha: Annotated[float, Field(gt=0, lt=1)] = 0.9,
+        alpha: Annotated[float, Field(gt=0, lt=1)] = 0.7,
         sharpness: PositiveFloat = 5.0,
     ) -> None:
         super().__init__(problem)

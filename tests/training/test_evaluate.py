@@ -49,7 +49,9 @@ def test_an_evaluated_class_is_never_known(toy, tmp_path, monkeypatch):
     sizes = []
     monkeypatch.setattr(CentredUnit, "fit", lambda self, known: sizes.append(len(known) // 24))
     others = replace(
-        toy, examples=toy.x + 1, classes=[*(f"3_{c.upper()}s" for c in toy.classes[:50]), *"abcdef"]
+        toy,
+        examples=toy.x + 1,
+        classes=[*(f"3_{c.upper()}" + "s" * (len(c) > 7) for c in toy.classes[:50]), *"abcdef"],
     )
     renamed = replace(toy, classes=[f"other {number}" for number in range(56)])
     evaluate(toy, method="simpleshot", episodes=2)
