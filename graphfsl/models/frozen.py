@@ -6,11 +6,10 @@ from torch import Tensor, nn
 from graphfsl.episodes import Episode
 from graphfsl.episodes.episode import unpad
 from graphfsl.models.method import Method, Problem, Traits
-from graphfsl.models.stages import ClosedForm, Stage, trainable
+from graphfsl.models.stages import ClosedForm, Stage
 from graphfsl.nn.metric import CentredUnit
 from graphfsl.nn.padded import Padded
 from graphfsl.nn.precision import full_precision
-from knowledge.common.errors import InputError
 
 
 class OnFrozenFeatures(Method):
@@ -31,11 +30,6 @@ class OnFrozenFeatures(Method):
             logits = self.classify(batch).masked_fill(batch.shots.mT == 0, -torch.inf)
         return unpad(logits, [shape.queries for shape in episode.shapes])
 
-    def stages(self, encoder: nn.Module) -> list[Stage]:
-        if trainable(encoder):
-            raise InputError("This method cannot train an encoder. Give a pretrained --encoder.")
-        return []
-
 
 class OnCentredFeatures(OnFrozenFeatures):
     """Features lose the known classes' mean and get unit length, as in SimpleShot."""
@@ -48,4 +42,4 @@ class OnCentredFeatures(OnFrozenFeatures):
         return self.normalise(x)
 
     def stages(self, encoder: nn.Module) -> list[Stage]:
-        return [*super().stages(encoder), ClosedForm(lambda known: self.normalise.fit(known.x))]
+        return [ClosedForm(lambda known: self.normalise.fit(known.x))]

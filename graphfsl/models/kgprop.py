@@ -118,34 +118,32 @@ class KGProp(Method):
         known = F.normalize(self._whiten(self.space.means), dim=1)
         messages, knowledge = self.prior(episode, batch, means, known, dial)
         prototypes = means + messages
+        gain = self._gain(batch, means, messages, variance, dial)
 
-        # Noise lengthens the mean of few shots, which would otherwise lower its cosines.
-        length = means.square().sum(2, keepdim=True)
-        excess = variance * (1 / shots.clamp(min=1) - 1 / shots.amax(1, True).clamp(min=1)) * shown
-        gain = (1 - excess / length.clamp(min=1e-6)).clamp(min=0.15) ** -(
-            dial["fairness"].exp() / 2
-        )
-        gain = torch.where(shots > 0, gain, dial["blind_gain"].exp())
-        # Prototypes that the graph has informed deserve more confidence.
-        told = (messages.square().sum(2, keepdim=True) + 1e-12).sqrt()
-        gain = (
-            gain
-            * (dial["informed"] * batch.over_classes(told / (told + length.detach().sqrt()))).exp()
-        )
-
-        if any(shape.labelled > shape.ways for shape in episode.shapes) or not shown.all():
+        if shots.max() > 1:
             with torch.no_grad():
                 axes, scatter = main_axes(batch.residuals(points), _MOST_SUPPORT_AXES)
-            weight = (
-                dial["support_scatter"].exp() * scatter[:, None] / shown.sum(1, True).clamp(min=1)
-            )
-            both = damp(
-                torch.cat([points, prototypes], 1), axes, weight, dial["support_whitening"].exp()
-            )
-            points, prototypes = both.split([points.shape[1], prototypes.shape[1]], 1)
+            weight = dial["support_scatter"].exp() * scatter[:, None] / shown.sum(1, True)
+            power = dial["support_whitening"].exp()
+            points, prototypes = (damp(v, axes, weight, power) for v in (points, prototypes))
         bias = (dial["blind_bias"] * (1 - shown)).masked_fill(~present, -torch.inf).mT
         prototypes = F.normalize(prototypes, dim=2, eps=1e-6) * gain
         return Solution(F.normalize(points, dim=2), prototypes, bias, knowledge, dial)
+
+    @staticmethod
+    def _gain(
+        batch: Padded, means: Tensor, messages: Tensor, variance: Tensor, dial: Dial
+    ) -> Tensor:
+        """What each class's cosines are multiplied by, [episodes, ways, 1]."""
+        # Noise lengthens the mean of few shots, which would otherwise lower its cosines.
+        length, share = means.square().sum(2, keepdim=True), 1 / batch.shots.clamp(min=1)
+        excess = variance * (share - share.amin(1, True))
+        signal = (1 - excess / length.clamp(min=1e-6)).clamp(min=0.15)
+        fair = signal ** (-dial["fairness"].exp() / 2)
+        # Prototypes that the graph has informed deserve more confidence.
+        told = (messages.square().sum(2, keepdim=True) + 1e-12).sqrt()
+        informed = dial["informed"] * batch.over_classes(told / (told + length.detach().sqrt()))
+        return torch.where(batch.shots > 0, fair, dial["blind_gain"].exp()) * informed.exp()
 
     def _evidence(self, batch: Padded, points: Tensor, means: Tensor) -> Tensor:
         """What the dials follow. It never depends on the queries of an inductive problem."""

@@ -15,6 +15,7 @@ from graphfsl.data.dataset import random_class_split
 from graphfsl.encoders.pretrained import EncoderLike
 from graphfsl.episodes import EpisodeSampler, Protocol
 from graphfsl.models import find_method, method_options
+from graphfsl.models.stages import trainable
 from graphfsl.training.fit import Fit
 from graphfsl.training.hardware import make_fabric, precision_of
 from graphfsl.training.inputs import DataLike, Inputs
@@ -142,6 +143,8 @@ def train(
     problem["known_classes"] = len(dataset.class_ids("train"))
     model = Model(method, options, inputs.encoder, dataset.x.shape[1:], **problem)
     inputs.image_size = inputs.image_size or model.image_size
+    if trainable(model.encoder) and not model.method.traits.trains_encoder:
+        raise InputError(f"{method} cannot train {inputs.encoder}. Give a pretrained --encoder.")
     check_request(method, model.method, sizes, task)
     others = None if known is None else inputs.load(known, root)
     settings = Settings(

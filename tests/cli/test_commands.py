@@ -62,6 +62,12 @@ def test_an_unused_graph_is_accepted_with_a_note(cli, toy_file, families, tmp_pa
     assert "does not use --graph" in cli("train", toy_file, *arguments).err
 
 
+def test_a_method_for_frozen_features_refuses_an_untrained_encoder(cli, tmp_path):
+    arguments = ("--method", "kgprop", "--encoder", "conv4", "--out", tmp_path / "run")
+    assert "pretrained --encoder" in cli.error("train", *arguments)
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_method_with_nothing_to_learn_says_so(cli, toy_file, tmp_path):
     output = cli("train", toy_file, "--method", "protonet", "--out", tmp_path / "run")
     assert "no weights to train" in output.err
