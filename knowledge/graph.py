@@ -70,6 +70,10 @@ class CategoryGraph:
         """The sources that its edges came from."""
         return sorted({edge.origin for edge in self.edges})
 
+    def similarity_edges(self, origin: str | None = None) -> list[Edge]:
+        """The edges that count as similarity, from one source or from all."""
+        return [e for e in self.edges if origin in (None, e.origin) and not is_negative(e.relation)]
+
     def positions(self, names: Sequence[str] | None) -> list[int]:
         """Where each name is in `classes`. A missing class is an error."""
         if names is None:

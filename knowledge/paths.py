@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
-from knowledge.parts import LINKED_TO, Edge, is_negative
+from knowledge.parts import LINKED_TO, Edge
 
 if TYPE_CHECKING:
     from knowledge.graph import CategoryGraph
@@ -35,7 +35,7 @@ def strongest(graph: "CategoryGraph", first: str, second: str, *, count: int) ->
     for origin in graph.origins:
         network = nx.Graph()
         network.add_nodes_from((first, second))
-        edges = (e for e in graph.edges if e.origin == origin and not is_negative(e.relation))
+        edges = graph.similarity_edges(origin)
         for edge in sorted(edges, key=lambda e: (e.weight, e.relation != "RelatedTo", e)):
             network.add_edge(edge.source, edge.target, edge=edge)
         for a, b, data in network.edges(data=True):

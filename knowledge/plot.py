@@ -14,7 +14,6 @@ from scipy.spatial.distance import squareform
 
 from knowledge.common.errors import InputError
 from knowledge.common.files import refuse_foreign, replacing
-from knowledge.parts import is_negative
 from knowledge.relatedness import profiles
 
 if TYPE_CHECKING:
@@ -110,7 +109,7 @@ def _group_titles(
 ) -> dict[int, str]:
     """The ancestor that best covers each group and no more; failing that, its central class."""
     origin = next((o for o in ("edges", "wordnet", "conceptnet") if o in graph.origins), None)
-    edges = [e for e in graph.edges if e.origin == origin and not is_negative(e.relation)]
+    edges = graph.similarity_edges(origin) if origin else []
     reach = profiles(graph, edges)
     reach = reach.multiply(reach > 0.03).astype(bool).astype(int).tocsr()
     nodes, titles = list(graph.nodes), {}

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from knowledge.hierarchy import is_trusted
-from knowledge.parts import LINKED_TO, Edge, is_negative
+from knowledge.parts import LINKED_TO, Edge
 
 if TYPE_CHECKING:
     from knowledge.graph import CategoryGraph
@@ -22,7 +22,7 @@ def between(
     """Per source, the larger of a direct edge's weight and the cosine of the classes' profiles."""
     total, count = np.zeros((len(rows), len(columns)), np.float32), len(graph.names)
     for origin in origins:
-        edges = [e for e in graph.edges if e.origin == origin and not is_negative(e.relation)]
+        edges = graph.similarity_edges(origin)
         profile = profiles(graph, edges)
         direct = _matrix(graph, edges)[:count, :count]
         direct = direct.maximum(direct.T)[rows][:, columns]
@@ -65,7 +65,7 @@ def profiles(graph: "CategoryGraph", edges: Sequence[Edge]) -> sparse.csr_array:
 
 
 def isolated(graph: "CategoryGraph") -> list[str]:
-    edges = [edge for edge in graph.edges if not is_negative(edge.relation)]
+    edges = graph.similarity_edges()
     part = connected_components(_matrix(graph, edges), directed=False)[1][: len(graph.names)]
     return [graph.names[i] for i in np.flatnonzero(np.bincount(part)[part] == 1)]
 

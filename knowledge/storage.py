@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter, ValidationError
 
 from knowledge.common.errors import InputError, reading
-from knowledge.common.files import refuse_foreign, replacing, write_text
+from knowledge.common.files import refuse_foreign, refuse_newer, replacing, write_text
 from knowledge.names import NameIndex
 from knowledge.parts import Category, Concept, Edge
 
@@ -63,8 +63,7 @@ def load(path: Path) -> Parts:
         record = json.loads(path.read_bytes())
         if not isinstance(record, dict) or record.get("format") != FORMAT:
             raise ValueError("it is not a category graph")
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer graphfsl. Upgrade to open it.")
+        refuse_newer(path, record["format_version"], FORMAT_VERSION)
         keys = ("classes", "concepts", "edges")
         try:
             return TypeAdapter(Parts).validate_python([record.get(key) for key in keys])

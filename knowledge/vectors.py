@@ -11,7 +11,6 @@ import numpy as np
 from knowledge.common.errors import InputError, reading, some
 from knowledge.graph import CategoryGraph
 from knowledge.names import Words, parse_name, singulars, squash
-from knowledge.parts import is_negative
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -98,9 +97,8 @@ def estimator_vectors(
     import networkx as nx
 
     network, places = nx.empty_graph(len(graph.nodes)), graph.positions(names)
-    for edge in sorted(graph.edges, key=lambda edge: edge.weight):
-        if not is_negative(edge.relation):
-            network.add_edge(graph.nodes[edge.source], graph.nodes[edge.target], weight=edge.weight)
+    for edge in sorted(graph.similarity_edges(), key=lambda edge: edge.weight):
+        network.add_edge(graph.nodes[edge.source], graph.nodes[edge.target], weight=edge.weight)
     if "graphs" in inspect.signature(estimator.fit).parameters:
         estimator.fit([_neighbourhood(network, place, radius) for place in places])
         return np.asarray(estimator.get_embedding())

@@ -90,7 +90,7 @@ class WordNet:
                 )
         return self._synsets[synset_id]
 
-    @property
+    @cached_property
     def lemmas(self) -> list[str]:
         return list(self._index)
 

@@ -17,13 +17,9 @@ from knowledge.common.errors import InputError
 def image_files(x: Any) -> list[ImageFile] | None:
     """The images, if `x` is a flat list of paths."""
     items = x if isinstance(x, Sequence) or getattr(x, "ndim", 0) == 1 else ()
-    if (
-        isinstance(x, str)
-        or not len(items)
-        or not all(isinstance(i, str | PathLike | ImageFile) for i in items)
-    ):
+    if not len(items) or not all(isinstance(item, str | PathLike) for item in items):
         return None
-    return [item if isinstance(item, ImageFile) else image_at(Path(item)) for item in items]
+    return [image_at(Path(item)) for item in items]
 
 
 def unlabelled(examples: list[ImageFile] | np.ndarray) -> Dataset:

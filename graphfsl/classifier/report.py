@@ -36,7 +36,9 @@ def predictions(
     """Each query's prediction, and the `worth` rows most worth labelling."""
     task, features = fitted.task_, fitted.features(queries)
     chances, nearest = task.probabilities(features), advice.nearest_supports(task, features, 3)[1]
-    unknown = advice.is_unfamiliar(task, features) & (fitted.unknown_label is not None)
+    unknown = np.zeros(len(features), bool)
+    if fitted.unknown_label is not None:
+        unknown = advice.is_unfamiliar(task, features)
     found = []
     for row, path in enumerate(row_names(queries)):
         ranked = [
@@ -45,7 +47,7 @@ def predictions(
         ]
         first, second = [(fitted.unknown_label, 0.0), ranked[0]] if unknown[row] else ranked
         found.append(Prediction(path, *first, *second, nearest[row].tolist()))
-    return found, advice.worth_labelling(features, chances, worth)
+    return found, advice.worth_labelling(features, chances, worth) if worth else []
 
 
 def write_csv(found: list[Prediction], path: Path) -> None:

@@ -14,8 +14,8 @@ from graphfsl.episodes.relations import Relations
 from graphfsl.training.hardware import make_fabric
 from graphfsl.training.model import Model
 from graphfsl.training.run import save_tensors
-from knowledge.common.errors import InputError, reading
-from knowledge.common.files import refuse_foreign
+from knowledge.common.errors import reading
+from knowledge.common.files import refuse_foreign, refuse_newer
 
 if TYPE_CHECKING:
     from graphfsl.classifier.estimator import FewShotClassifier
@@ -54,8 +54,7 @@ def load(
         safe_open(path, "pt") as file,
     ):
         record = json.loads(file.metadata()[_KEY])
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer graphfsl. Upgrade to open it.")
+        refuse_newer(path, record["format_version"], FORMAT_VERSION)
         tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
 
         def group(prefix: str) -> dict[str, torch.Tensor]:

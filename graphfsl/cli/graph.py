@@ -116,10 +116,8 @@ def graph(
         print(json.dumps(built.summary() | answers))
     elif answers:
         for rows in answers.values():
-            print(
-                "\n".join("{:.2f}  {}".format(*row.values()) for row in rows)
-                or "Nothing is related."
-            )
+            lines = ["{:.2f}  {}".format(*row.values()) for row in rows]
+            shared.print_lines(lines or ["Nothing is related."])
     else:
         shared.print_lines(_describe(built))
 

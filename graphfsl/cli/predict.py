@@ -59,6 +59,7 @@ def predict(
     """Label images from a few examples of each class."""
     from graphfsl.classifier import contact_sheet, report
     from graphfsl.classifier.examples import find_examples
+    from graphfsl.training.run import read_graph, read_settings
 
     for path, start in ((out, ",".join(report.COLUMNS)), (html, contact_sheet.START)):
         if path:
@@ -90,7 +91,7 @@ def predict(
     if out:
         report.write_csv(found, out)
     if html:
-        knowledge = knowledge or (graphfsl.Run.load(run).graph if run else None)
+        knowledge = knowledge or (read_graph(run, read_settings(run)) if run else None)
         contact_sheet.write_contact_sheet(fitted, examples, queries, found, knowledge, html)
     next_paths = [found[row].path for row in worth]
     if as_json:

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphfsl.data.dataset import Dataset
 from knowledge.common.errors import InputError, reading, some
-from knowledge.common.files import replacing
+from knowledge.common.files import refuse_newer, replacing
 
 FORMAT_VERSION = 1
 _REMEDY = "Save it with numpy.savez, with names as string arrays and no Python objects."
@@ -32,8 +32,8 @@ def read_features(path: Path, *, labelled: bool = True) -> Dataset:
             f"classes [C]; this one holds {some(sorted(keys), 10) or 'nothing'}."
         )
     with reading(path, _REMEDY):
-        if "format_version" in keys and int(read("format_version")) > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer graphfsl. Upgrade to read it.")
+        if "format_version" in keys:
+            refuse_newer(path, int(read("format_version")), FORMAT_VERSION)
         if not labelled:
             keys &= {"paths", "encoder", "image_size"}
         split = (

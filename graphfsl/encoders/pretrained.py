@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -75,16 +75,8 @@ class PretrainedEncoder(ImageEncoder):
             [config, processor, *((p, s.st_size, s.st_mtime_ns) for p, s in stats)]
         )
 
-    @cached_property
-    def _loaded(self) -> tuple[nn.Module, bool]:
-        model, pooled = load_model(self.name)
-        if model.config.model_type == "dinov2":
-            # Only the class token is read, so the last MLP can skip the patches.
-            model.encoder.layer[-1].mlp.register_forward_pre_hook(lambda _, x: x[0][:, :1])
-        return getattr(model, "vision_model", model), pooled
-
     def _forward(self, pixels: Tensor) -> Tensor:
-        model, pooled = self._loaded
+        model, pooled = _vision_model(self.name, self.fingerprint)
         try:
             output = model.to(pixels.device)(pixel_values=pixels)
         except ValueError as error:
@@ -95,6 +87,16 @@ class PretrainedEncoder(ImageEncoder):
             return output.pooler_output
         hidden = output.last_hidden_state
         return hidden[:, 0] if hidden.ndim == 3 else hidden
+
+
+@lru_cache(maxsize=1)
+def _vision_model(name: str, fingerprint: str) -> tuple[nn.Module, bool]:
+    """Kept between predictions; `fingerprint` makes changed files load again."""
+    model, pooled = load_model(name)
+    if model.config.model_type == "dinov2":
+        # Only the class token is read, so the last MLP can skip the patches.
+        model.encoder.layer[-1].mlp.register_forward_pre_hook(lambda _, x: x[0][:, :1])
+    return getattr(model, "vision_model", model), pooled
 
 
 EncoderLike = ImageEncoder | nn.Module | str

@@ -7,7 +7,6 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from knowledge.graph import CategoryGraph
-from knowledge.parts import is_negative
 
 
 def to_data(graph: CategoryGraph, classes: Sequence[str] | None = None) -> Data:
@@ -18,7 +17,7 @@ def to_data(graph: CategoryGraph, classes: Sequence[str] | None = None) -> Data:
     """
     first = [graph.names[place] for place in graph.positions(classes)]
     number = {node: i for i, node in enumerate(dict.fromkeys([*first, *graph.nodes]))}
-    edges = [edge for edge in graph.edges if not is_negative(edge.relation)]
+    edges = graph.similarity_edges()
     relations = {name: i for i, name in enumerate(sorted({edge.relation for edge in edges}))}
     ends = [[number[edge.source] for edge in edges], [number[edge.target] for edge in edges]]
     return Data(

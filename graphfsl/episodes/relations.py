@@ -36,17 +36,15 @@ class Relations:
         present = np.array([place is not None for place in found], bool)
         others = [place or 0 for place in found]
 
-        def table(rows: list[int], columns: list[int]) -> np.ndarray:
-            origins = [[origin] for origin in graph.origins] or [[]]
-            return np.stack([between(graph, rows, columns, origin) for origin in origins], 2)
-
-        among_known = table(others, others) * np.outer(present, present)[..., None]
+        both, count = places + others, len(places)
+        origins = [[origin] for origin in graph.origins] or [[]]
+        table = np.stack([between(graph, both, both, origin) for origin in origins], 2)
+        among, to_known = table[:count, :count].copy(), table[:count, count:] * present[:, None]
+        among_known = table[count:, count:] * np.outer(present, present)[..., None]
         among_known[np.diag_indices(len(known))] = 1
         place_among_known = {loose_key(name): place for place, name in enumerate(known)}
         known_id = np.array([place_among_known.get(loose_key(name), -1) for name in names], int)
-        return Relations(
-            table(places, places), table(places, others) * present[:, None], among_known, known_id
-        )
+        return Relations(among, to_known, among_known, known_id)
 
     def of(
         self, chosen: np.ndarray, ways: np.ndarray, device: torch.device | str

@@ -14,7 +14,7 @@ from torch import Tensor
 from graphfsl.training.model import Model
 from graphfsl.training.settings import FORMAT_VERSION, Settings
 from knowledge.common.errors import InputError, reading
-from knowledge.common.files import is_partial, replacing, write_text
+from knowledge.common.files import is_partial, refuse_newer, replacing, write_text
 from knowledge.graph import CategoryGraph
 
 SETTINGS, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
@@ -116,8 +116,7 @@ def read_settings(folder: Path) -> Settings:
         raise InputError(f"{folder} has no {SETTINGS}. Give the --out folder of graphfsl train.")
     with reading(path, DAMAGED):
         record = json.loads(path.read_bytes())
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} was written by a newer graphfsl. Upgrade to open it.")
+        refuse_newer(folder, record["format_version"], FORMAT_VERSION)
         try:
             return Settings.model_validate(record)
         except ValidationError as error:

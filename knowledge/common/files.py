@@ -38,6 +38,11 @@ def refuse_foreign(path: Path, marker: str) -> None:
                 raise InputError(f"{path} exists and is not earlier output. Choose another name.")
 
 
+def refuse_newer(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"{path} was written by a newer graphfsl. Upgrade to open it.")
+
+
 def is_partial(path: Path) -> bool:
     """Whether this is a scratch file that a killed process left behind."""
     return path.name.startswith(".partial-")
