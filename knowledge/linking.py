@@ -18,6 +18,7 @@ from knowledge.names import (
     squash,
     words_of,
 )
+from knowledge.parent_senses import PARENT, under_parent
 from knowledge.parts import Category
 from knowledge.senses import Candidate, candidates, choose_senses
 from knowledge.wordnet import WordNet
@@ -53,7 +54,12 @@ def link_classes(
                 category = replace(category, conceptnet=found[0], conceptnet_match=found[1])
         if (wordnet or conceptnet) and not (category.wordnet or category.conceptnet):
             category = replace(category, unmatched=True)
-        if category.unmatched and (suggested := suggested + 1) <= _MOST_NAMES_WITH_SUGGESTIONS:
+        is_unknown = category.unmatched or (
+            wordnet
+            and category.wordnet_match == PARENT
+            and not candidates(wordnet, parse_name(name))
+        )
+        if is_unknown and (suggested := suggested + 1) <= _MOST_NAMES_WITH_SUGGESTIONS:
             vocabulary = (
                 wordnet.lemmas if wordnet else conceptnet.common_terms if conceptnet else []
             )
@@ -72,6 +78,9 @@ def _rank_senses(classes: ClassList, wordnet: WordNet) -> dict[str, list[tuple[C
         given = classes.corrections.get(name, {}).get("wordnet")
         options[name] = _sense_options(wordnet, name, given)
         above = [*parents[name], *(top for parent in parents[name] for top in parents[parent])]
+        nearest = [*parents[name], *name.strip("/").split("/")[-2:-1]]
+        if nearest and not (given or parse_name(name).wordnet_id):
+            options[name] = under_parent(wordnet, name, options[name], nearest[0])
         hints[name] = parse_name(given or name).hints + head_nouns(above)
     groups = {name: parents[name][0] for name in classes.names if parents[name]}
     return choose_senses(wordnet, options, hints, groups)
@@ -121,6 +130,8 @@ def _find_term(
 def _spellings(net: ConceptNet, name: str, sense: Candidate | None) -> Iterator[tuple[Words, str]]:
     """What to look up, best first. The chosen sense knows whether a final s is a plural."""
     phrases = parse_name(name).phrases
+    if sense and sense.match == PARENT:
+        yield words_of(sense.lemma), PARENT
     if sense and sense.match in ("exact", "singular"):
         yield words_of(sense.lemma), sense.match
     for phrase in phrases:

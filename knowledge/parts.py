@@ -19,7 +19,8 @@ class Category:
         wordnet: A WordNet 3.0 id such as `n02444819`.
         gloss: That synset's definition.
         conceptnet_match: How the term was found: `given`, `exact`, `singular`, `synonym`, `kind`
-            (maple for maple tree) or `head noun` (fish for aquarium fish).
+            (maple for maple tree), `head noun` (fish for aquarium fish) or `parent` (pear for
+            Pear/Conference).
         wordnet_match: The same for the synset.
         unmatched: The name was looked up, and neither source has it.
         alternatives: The runner-up senses as `id: gloss`, if the choice was close.

@@ -76,16 +76,26 @@ def _prior(wordnet: WordNet, synset: Synset, lemma: str, rank: int, tagged: int)
     return _VISIBLE.get(synset.topic, _ABSTRACT) + common + 1.0 * main_word + kinds - 3.0 * proper
 
 
+def is_visible(synset: Synset) -> bool:
+    return _VISIBLE.get(synset.topic, _ABSTRACT) >= 0
+
+
+def is_person(synset: Synset) -> bool:
+    return synset.topic == _PERSON
+
+
 def _kinds(wordnet: WordNet, words: Words) -> list[Candidate]:
     """Senses of the first words that are a kind of the last one, as in `maple tree`."""
     general = {candidate.synset.id for candidate in _lookup(wordnet, words[-1:])}
     specific = _lookup(wordnet, words[:-1], "kind")
-    visible = (c for c in specific if _VISIBLE.get(c.synset.topic, _ABSTRACT) >= 0)
+    visible = (c for c in specific if is_visible(c.synset))
     return [c for c in visible if general & wordnet.ancestors(c.synset.id)]
 
 
 def _split_compound(wordnet: WordNet, word: str) -> Words:
     """`pottedplant` as two words, if it is two; the noun is kept as long as possible."""
+    if wordnet.is_in_glosses(word):  # rotten is not rot and ten
+        return (word,)
     for cut in range(3, min(len(word) - 2, 20)):
         if _lookup(wordnet, (word[cut:],)) and wordnet.is_common_word(word[:cut]):
             return word[:cut], word[cut:]
@@ -104,7 +114,7 @@ def choose_senses(
     and more so for classes of the same group. The beliefs are refined together.
     """
     base = {
-        name: [c.prior + _hint_score(wordnet, c.synset, hints.get(name, ())) for c in found]
+        name: [c.prior + hint_score(wordnet, c.synset, hints.get(name, ())) for c in found]
         for name, found in options.items()
         if found
     }
@@ -156,7 +166,7 @@ def _log_density(
     return math.log(math.fsum(shares) + 1e-5)
 
 
-def _hint_score(wordnet: WordNet, synset: Synset, hints: Words) -> float:
+def hint_score(wordnet: WordNet, synset: Synset, hints: Words) -> float:
     """A parent's head nouns among a sense's ancestors, or failing that in its gloss."""
     if not hints:
         return 0.0

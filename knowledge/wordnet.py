@@ -120,6 +120,10 @@ class WordNet:
         irregular = [(*words[:-1], stem) for stem in self._irregular.get(words[-1], [])]
         return irregular or singulars(words)
 
+    def is_in_glosses(self, word: str) -> bool:
+        """Whether it is a word of any part of speech, as far as the nouns' glosses show."""
+        return f" {word} " in self._data
+
     def is_common_word(self, word: str) -> bool:
         """Whether a word of any part of speech, or a participle's stem, is often in glosses."""
         forms = {word, participle_stem(word)}
