@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_CLASSES = 1200
 _CHORDS_PER_CLASS = 2
 _LONGEST_LABEL = 32
+_LEAST_SHARE_IN_GROUP, _MOST_NAMES = 0.6, 3
 _GREY = (0.45, 0.45, 0.45)
 
 
@@ -71,7 +72,7 @@ def plot(graph: "CategoryGraph", path: Path) -> None:
         turn |= {"ha": "right" if left else "left", "va": "center"}
         axes.text(x, y, label, color=colour[group[i]], size=10, parse_math=False, **turn)
 
-    titles = _group_titles(graph, group, groups, related)
+    titles = group_titles(graph, group, groups)
     keys = [Patch(color=colour[g], label=titles[g]) for g in groups]
     keys += [Patch(color=_GREY, label="related to no class")] * bool(0 in group)
     legend = axes.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
@@ -95,22 +96,23 @@ def _arrange(related: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[connected[leaves_list(tree)], alone], group
 
 
-def _group_titles(
-    graph: "CategoryGraph", group: np.ndarray, groups: list[int], related: np.ndarray
-) -> dict[int, str]:
-    """The ancestor that best covers each group and no more; failing that, its central class."""
+def group_titles(graph: "CategoryGraph", group: np.ndarray, groups: list[int]) -> dict[int, str]:
+    """Each group by the fewest concepts that cover all of it and little else, or by its classes."""
     origin = next((o for o in ("edges", "wordnet", "conceptnet") if o in graph.origins), None)
-    edges = graph.similarity_edges(origin) if origin else []
-    reach = profiles(graph, edges)
+    reach = profiles(graph, graph.similarity_edges(origin) if origin else [])
     reach = reach.multiply(reach > 0.03).astype(bool).astype(int).tocsr()
-    nodes, titles = list(graph.nodes), {}
+    nodes, titles, everywhere = list(graph.nodes), {}, reach.sum(0)
     for number in groups:
-        members = np.flatnonzero(group == number)
-        overlap = 2 * reach[members].sum(0) / (reach.sum(0) + len(members))
-        best = len(overlap) - 1 - int(overlap[::-1].argmax())  # of equals, the later is narrower
-        central = graph.names[members[related[np.ix_(members, members)].sum(1).argmax()]]
-        named = overlap[best] >= 0.6 and nodes[best] in graph.concepts
-        titles[number] = (
-            f"{graph.label(nodes[best]) if named else f'like {central}'} ({len(members)})"
-        )
+        members, names = np.flatnonzero(group == number), list[str]()
+        is_apt = reach[members].sum(0) >= _LEAST_SHARE_IN_GROUP * everywhere
+        left = members
+        while len(left) and len(names) < _MOST_NAMES:
+            covered = reach[left].sum(0) * is_apt
+            # Of equals, the one with the fewest other classes, and then the later, is narrower.
+            best = np.lexsort((np.arange(len(nodes)), -everywhere, covered))[-1]
+            best = best if covered[best] > 1 else left[0]
+            names.append(graph.label(nodes[best]))
+            left = left[(reach[left][:, [best]].toarray()[:, 0] == 0) & (left != best)]
+        rest = f" and {len(left)} more" if len(left) else ""
+        titles[number] = f"{', '.join(names)}{rest} ({len(members)})"
     return titles
