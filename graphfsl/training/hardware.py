@@ -1,5 +1,6 @@
 """Devices and precision, through Lightning Fabric."""
 
+import atexit
 import logging
 import re
 from collections.abc import Iterator
@@ -50,7 +51,14 @@ def make_fabric(device: str = "auto", precision: str = "auto", *, together: bool
         fabric.launch()
     except (RuntimeError, ValueError, MisconfigurationException) as error:
         raise InputError(f"The {launch.processes} processes cannot join: {error}") from error
+    atexit.register(_leave_process_group)
     return fabric
+
+
+def _leave_process_group() -> None:
+    """Gloo's threads abort the process if they are still running when Python shuts down."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 def precision_of(fabric: Fabric) -> str:
