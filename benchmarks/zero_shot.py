@@ -37,7 +37,7 @@ COLUMNS = ("zsl", "unseen", "seen", "harmonic", "ausuc", "gate_auroc", "softmax_
 
 @torch.no_grad()
 def plot_latents(run: Run, data: Dataset, path: Path) -> None:
-    method, rows = run.model.method, np.flatnonzero(is_test_row(data, run.settings.problem.seed))
+    method, rows = run.model.method, np.flatnonzero(is_test_row(data, run.settings.data.split_seed))
     rows = np.random.default_rng(0).permutation(rows)[:1500]
     x, unseen = torch.from_numpy(data.x[rows]), np.isin(data.y[rows], data.class_ids("test"))
     points, gate = TSNE(random_state=0).fit_transform(method.latents(x).numpy()), method.gate(x)

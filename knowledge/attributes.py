@@ -6,19 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.lib import format as npy
 
 from knowledge.class_list import read_numbered_lines
 from knowledge.common.archives import open_zip
 from knowledge.common.errors import InputError, reading, some
+from knowledge.common.text import read_text
 from knowledge.names import NameIndex
 from knowledge.parts import Edge
-from knowledge.tables import Row, read_table, read_text
+from knowledge.tables import Row, Table
 
 log = logging.getLogger("graphfsl")
 
 ATTRIBUTE_NEIGHBOURS = 200
 _NOT_ATTRIBUTES = {"", "name", "split", "parent", "wordnet", "conceptnet", "id", "index"}
 _TRUTH = {"yes": 1.0, "true": 1.0, "y": 1.0, "no": 0.0, "false": 0.0, "n": 0.0}
+_MOST_SPREAD_IN_ONE_UNIT = 5
+_NARROWEST_EMBEDDING = 8
 _AWA_MATRICES = ("predicate-matrix-continuous.txt", "predicate-matrix-binary.txt")
 
 
@@ -76,19 +80,23 @@ def read_attributes(path: Path) -> Attributes:
     if path.name in _AWA_MATRICES:
         classes = read_numbered_lines(path.with_name("classes.txt"))
         with reading(path, "It must hold a row of numbers for each class."):
-            return Attributes(classes, np.loadtxt(read_text(path).splitlines(), ndmin=2), str(path))
+            values = np.loadtxt(read_text(path).splitlines(), ndmin=2)
+            return Attributes(classes, _filled_in(values), str(path))
     if path.suffix.lower() == ".mat":
         from scipy.io import loadmat
 
         with reading(path, "It must hold att and allclasses_names, as att_splits.mat does."):
-            cells = loadmat(path, variable_names=["att", "allclasses_names"], squeeze_me=True)
-            return Attributes(list(map(str, cells["allclasses_names"])), cells["att"].T, str(path))
+            keys = ["att", "original_att", "allclasses_names"]
+            cells = loadmat(path, variable_names=keys, squeeze_me=True)
+            values = cells["att"].T  # in rows of unit length, where a -1 no longer shows
+            values = _filled_in(values, cells.get("original_att", cells["att"]).T)
+            return Attributes(list(map(str, cells["allclasses_names"])), values, str(path))
     if path.suffix.lower() == ".npz":
-        with reading(path, "It must hold classes and attributes."), open_zip(path):
-            arrays = np.load(path)
-            return Attributes(
-                arrays["classes"].astype(str).tolist(), arrays["attributes"], str(path)
+        with reading(path, "It must hold classes and attributes."), open_zip(path) as archive:
+            names, values = (
+                npy.read_array(archive.open(f"{key}.npy")) for key in ("classes", "attributes")
             )
+            return Attributes(names.astype(str).tolist(), values, str(path))
     return _read_attribute_table(path)
 
 
@@ -96,7 +104,7 @@ def _read_attribute_table(path: Path) -> Attributes:
     def is_header(columns: list[str]) -> bool:
         return len(columns) > 1 and ("name" in columns or (not columns[0] and all(columns[1:])))
 
-    rows = read_table(path, is_header, "a name column and a column for each attribute")
+    rows = Table(path).read(is_header, "a name column and a column for each attribute")
     headed = list(dict.fromkeys(column for row in rows for column in row.cells))
     columns = [column for column in headed if column not in _NOT_ATTRIBUTES]
     if notes := [column for column in columns if all(_is_note(row.get(column)) for row in rows)]:
@@ -112,9 +120,32 @@ def _read_attribute_table(path: Path) -> Attributes:
         log.warning("Left out columns of %s that only number the rows: %s", path, some(ids))
         columns = [column for column in columns if column not in ids]
     names = [row.required("name" if "name" in headed else "") for row in rows]
-    return Attributes(
-        names, np.array([[_value(row, c) for c in columns] for row in rows]), str(path)
-    )
+    values = np.array([[_value(row, column) for column in columns] for row in rows])
+    return Attributes(names, _scaled(_filled_in(values)), str(path))
+
+
+def comparable(values: np.ndarray) -> np.ndarray:
+    """Columns that share a unit, as those of published matrices and embeddings do, are kept."""
+    if (values < 0).any(0).mean() > 0.9 and values.shape[1] >= _NARROWEST_EMBEDDING:
+        return values
+    values = _filled_in(values)
+    reach = np.abs(values).max(0)
+    usual = np.quantile(reach[reach > 0], 0.5, method="lower") if reach.any() else 0
+    return _scaled(values) if reach.max() > _MOST_SPREAD_IN_ONE_UNIT * usual else values
+
+
+def _scaled(values: np.ndarray) -> np.ndarray:
+    """Each column over its largest size, so that its unit no longer matters."""
+    reach = np.abs(values).max(0)
+    return values / np.where(reach > 0, reach, 1)
+
+
+def _filled_in(values: np.ndarray, raw: np.ndarray | None = None) -> np.ndarray:
+    """In a column of `raw` amounts, -1 means missing, as in AwA. It takes the others' mean."""
+    raw = values if raw is None else raw
+    missing = (raw == -1) & ((raw >= 0) | (raw == -1)).all(0) & (raw.max(0) > 1)
+    mean = np.where(missing, 0, values).sum(0) / (~missing).sum(0)
+    return np.where(missing, mean, values) if missing.any() else values
 
 
 def _is_note(cell: str) -> bool:

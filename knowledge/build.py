@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from knowledge.attributes import ATTRIBUTE_NEIGHBOURS, Attributes
+from knowledge.attributes import ATTRIBUTE_NEIGHBOURS, Attributes, comparable
 from knowledge.class_list import ClassList
 from knowledge.conceptnet import ConceptNet, Walk
 from knowledge.edge_table import attach, hierarchy_edges
 from knowledge.graph import CategoryGraph
 from knowledge.linking import link_classes
-from knowledge.names import similar
+from knowledge.names import NameIndex, similar
 from knowledge.parts import IS_A, LINKED_TO, Category, Concept, Edge
 from knowledge.wordnet import WordNet
 
@@ -35,7 +35,6 @@ def build(
     if label:
         categories = _suggest_misspelt(categories, list(label.values()), found)
     parts = [(concepts, found)]
-    rows = attributes.of(classes.names) if attributes else None
     if wordnet:
         parts.append(_hypernyms(categories, wordnet))
     if conceptnet:
@@ -45,7 +44,12 @@ def build(
         (concept for some_concepts, _ in parts for concept in some_concepts),
         (edge for _, some_edges in parts for edge in some_edges),
     )
-    return graph if rows is None else graph.with_vectors("attributes", rows, attribute_neighbours)
+    if attributes is None:
+        return graph
+    listed = NameIndex(attributes.classes)
+    names = zip(graph.names, graph.wording(), strict=True)
+    rows = attributes.of([words if listed.find(name) is None else name for name, words in names])
+    return graph.with_vectors("attributes", comparable(rows), attribute_neighbours)
 
 
 def _suggest_misspelt(

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from knowledge.common.errors import InputError, some
-from knowledge.names import NameIndex
-from knowledge.tables import Row, find_table, read_table, read_text, warn_of_unused
+from knowledge.common.text import read_text
+from knowledge.names import WORDNET_ID, NameIndex
+from knowledge.tables import SEPARATORS, Record, Row, Table, column_names, warn_of_unused
 
 log = logging.getLogger("graphfsl")
 
 MAX_CLASSES = 25_000
+_LIST_HEADERS = ("name", "label", "labels", "category", "categories")
+_MOST_HEADING_LINES = 5
 Corrections = Mapping[str, Mapping[str, str]]
 """Class name to `wordnet` and `conceptnet` entries: an id, a better word, or `none`."""
 
@@ -32,12 +35,15 @@ class ClassList:
                 f"A graph takes 1 to {MAX_CLASSES:,} classes, not {len(self.names):,}."
             )
         if repeated := [name for name, uses in Counter(self.names).items() if uses > 1]:
-            raise InputError(f"These classes are listed twice: {some(repeated)}. Keep one of each.")
+            raise InputError(
+                f"These classes are listed twice: {some(repeated)}. If they are different things, "
+                "say which in brackets, as in 'crane (bird)' and 'crane (machine)'."
+            )
 
     def corrected(self, corrections: Corrections | str | Path) -> "ClassList":
         """With a table of `name` and `wordnet` or `conceptnet` columns applied."""
         if isinstance(corrections, str | Path):
-            rows = read_table(Path(corrections), _is_corrections, "name, and wordnet or conceptnet")
+            rows = Table(Path(corrections)).read(_is_corrections, "name, and wordnet or conceptnet")
             corrections = _corrections(rows)
         places = NameIndex(self.names).join(list(corrections), "To be corrected, the class list")
         merged = dict(self.corrections)
@@ -46,12 +52,31 @@ class ClassList:
         return replace(self, corrections=merged)
 
 
-def read_class_list(path: Path) -> ClassList:
-    """A table with a `name` column, or a text file with one name on each line."""
-    rows = find_table(path, lambda columns: "name" in columns)
-    if rows is None or (rows and len(rows[0].cells) == 1 and _is_plain_list(path, rows)):
-        return ClassList(_read_lines(path))
+def read_class_list(source: Table | Path) -> ClassList:
+    """A table with a `name` column, rows of an ImageNet id and a name, or a name on each line."""
+    table = source if isinstance(source, Table) else Table(source)
+    rows = table.find(is_class_header)
+    if rows is None:
+        return _read_ids(table) or ClassList(_read_lines(table))
     warn_of_unused(rows, ("name", "parent", "wordnet", "conceptnet"))
+    return _class_list(rows)
+
+
+def is_class_header(columns: list[str]) -> bool:
+    return "name" in columns and len(columns) > 1
+
+
+def _class_list(rows: list[Row]) -> ClassList:
+    # ImageNet has two classes called crane, which only their ids tell apart.
+    senses = Counter(
+        name for name, sense in {(r.get("name"), r.get("wordnet")) for r in rows} if sense
+    )
+    rows = [
+        replace(row, cells=row.cells | {"name": f"{row.get('name')} ({row.get('wordnet')})"})
+        if senses[row.get("name")] > 1 and row.get("wordnet")
+        else row
+        for row in rows
+    ]
     parents = [(row.required("name"), row.get("parent")) for row in rows]
     # A class with several parents has several rows.
     names = [name for name, _ in parents]
@@ -61,16 +86,36 @@ def read_class_list(path: Path) -> ClassList:
     return ClassList(names, hierarchy, _corrections(rows))
 
 
-def _is_plain_list(path: Path, rows: list[Row]) -> bool:
-    """Whether a lone `name` or `class` is one of the classes, not a header."""
-    above = read_text(path).split("\n")[: rows[0].line - 1]
-    return sum(bool(line.strip()) for line in above) > 2 and all(map(str.strip, above))
+def _read_ids(table: Table) -> ClassList | None:
+    """Rows such as `n02084071,dog`, in either order. Later cells are the name's synonyms."""
+    for separator in SEPARATORS:
+        pairs = [record for record in table.head(separator) if len(record.cells) > 1]
+        for place in (0, -1):
+            if first := next((r for r in pairs if WORDNET_ID.fullmatch(r.cells[place])), None):
+                records = [r for r in table.records(separator) if r.line >= first.line]
+                return _class_list([_id_row(table, record, place) for record in records])
+    return None
+
+
+def _id_row(table: Table, record: Record, place: int) -> Row:
+    words = list(record.cells)
+    row = Row(table.path, record.line, {"wordnet": words.pop(place), "name": ", ".join(words)})
+    if not WORDNET_ID.fullmatch(row.get("wordnet")):
+        raise row.error("this row has no ImageNet id, and others do. Add it, or a header.")
+    return row
 
 
 def read_numbered_lines(path: Path) -> list[str]:
-    """The lines that are not empty or comments, less any numbering that counts through them."""
-    lines = [line.strip() for line in read_text(path).split("\n")]
-    lines = [line for line in lines if line.strip(",;") and not line.startswith(("# ", "```"))]
+    return _without_numbering(_lines(read_text(path)), path)
+
+
+def _lines(text: str) -> list[str]:
+    """Those that are not empty or comments."""
+    lines = (line.strip().rstrip(",;").rstrip() for line in text.split("\n"))
+    return [line for line in lines if line and not line.startswith(("# ", "```"))]
+
+
+def _without_numbering(lines: list[str], path: Path) -> list[str]:
     numbered = [re.fullmatch(r"(\d+)[.):,;]?\s+(.+)|(\d+)[,;](.+)", line) for line in lines]
     numbers = [int(match[1] or match[3]) for match in numbered if match]
     if lines and numbers in (list(range(len(lines))), list(range(1, len(lines) + 1))):
@@ -79,12 +124,18 @@ def read_numbered_lines(path: Path) -> list[str]:
     return lines
 
 
-def _read_lines(path: Path) -> list[str]:
-    names = [_unquote(line.rstrip(",;").rstrip()) for line in read_numbered_lines(path)]
-    if names and names[0].lower() in ("label", "labels", "category", "categories"):
-        return names[1:]
-    blocks = re.split(r"\n\s*\n", read_text(path).strip())
-    if len(blocks) == 2 and blocks[0].strip() == names[0] and len(names) > 3:
+def _read_lines(table: Table) -> list[str]:
+    path, lines = table.path, list(map(_unquote, _lines(table.text)))
+    first_block = _lines(re.split(r"\n[\s,;]*\n", table.text.strip())[0])
+    if heading := _heading_lines(lines, len(first_block)):
+        log.info("Took %s as the heading of %s, not as a class.", some(lines[:heading]), path)
+        return _without_numbering(lines[heading:], path)
+    names = list(map(_unquote, _without_numbering(lines, path)))
+    if (
+        len(first_block) == 1
+        and len(names) > 3
+        and len(re.findall(r"\n\s*\n", table.text.strip())) == 1
+    ):
         raise InputError(
             f"{path} starts with {names[0]!r} and an empty line. Is that a title or a class? "
             "Remove the title, or the empty line."
@@ -93,10 +144,30 @@ def _read_lines(path: Path) -> list[str]:
     numbered = any(re.match(r"\d+,|.*,\s*\d+$", name) for name in names[-1:])
     separators = "\t;," if is_table or numbered or len(names) == 1 else "\t;"
     if len(names) < 1 or any(all(mark in name for name in names) for mark in separators):
-        raise InputError(f"{path} needs one class on each line, or a header with a name column.")
+        raise InputError(
+            f"{path} needs one class on each line, or a header with a name column. {table.found()}"
+        )
     if is_table:
         log.warning("%s has no name header, so its first line, %r, is a class.", path, names[0])
     return names
+
+
+def _heading_lines(lines: list[str], first_block: int) -> int:
+    """How many lines are titles and a header. Among other classes, `name` is a class too."""
+    for place, word in enumerate(column_names(lines[:_MOST_HEADING_LINES])):
+        titles, below = lines[:place], lines[place + 1 :]
+        if word in _LIST_HEADERS and below:
+            set_apart = 0 < first_block <= place and len(below) > 1
+            if set_apart or all(_is_title(title, below) for title in titles):
+                return place + 1
+    return 0
+
+
+def _is_title(line: str, classes: list[str]) -> bool:
+    """A phrase that is not written as the classes are: longer, or alone in its capital."""
+    words, longest = len(line.split()), max(len(name.split()) for name in classes)
+    capital = line[0].isupper() and not any(name[:1].isupper() for name in classes)
+    return line.startswith("sep=") or words > longest + 1 or (words > 1 and capital)
 
 
 def _unquote(text: str) -> str:

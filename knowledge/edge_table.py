@@ -1,35 +1,34 @@
 """The user's own edges and hierarchies."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from knowledge.names import NameIndex, squash
 from knowledge.parts import IS_A, Concept, Edge
-from knowledge.tables import read_table, warn_of_unused
+from knowledge.tables import Table, warn_of_unused
 
 ORIGIN = "edges"
 _IS_A_SPELLINGS = ("isa", "risa", "childof", "kindof", "subclassof")
 
 
-def read_edges(path: Path) -> list[Edge]:
+def is_edge_header(columns: list[str]) -> bool:
+    return {"source", "target"} <= set(columns) or (
+        "parent" in columns and ("child" in columns or "name" in columns)
+    )
+
+
+def read_edges(table: Table) -> list[Edge]:
     """A table of `child,parent`, or of `source,target` with optional `relation` and `weight`.
 
     If any weight is above 1, all are divided by the largest.
     """
-
-    def is_header(columns: list[str]) -> bool:
-        return {"source", "target"} <= set(columns) or (
-            "parent" in columns and ("child" in columns or "name" in columns)
-        )
-
-    edges, rows = [], read_table(path, is_header, "child and parent, or source and target")
+    edges, rows = [], table.read(is_edge_header, "child and parent, or source and target")
     warn_of_unused(rows, ("child", "name", "parent", "source", "target", "relation", "weight"))
     weighted = any(row.get("weight") for row in rows)
     for row in rows:
         weight = row.number("weight") if weighted else 1.0
         if weight < 0:
             raise row.error("the weight is negative. For things that differ, use DistinctFrom.")
-        if "source" in row.cells or "target" in row.cells:
+        if "source" in row.cells and "target" in row.cells:
             relation = row.get("relation") or "RelatedTo"
             relation = IS_A if squash(relation) in _IS_A_SPELLINGS else relation
             edges.append(

@@ -12,7 +12,7 @@ import numpy as np
 from knowledge import hierarchy, paths, relatedness, storage
 from knowledge.attributes import ATTRIBUTE_NEIGHBOURS, Attributes
 from knowledge.common.errors import InputError, reading, some, unknown_name
-from knowledge.names import NameIndex
+from knowledge.names import NameIndex, is_bare_id
 from knowledge.parts import LINKED_TO, Category, Concept, Edge, is_negative
 from knowledge.taxonomy import Taxonomy
 
@@ -75,6 +75,14 @@ class CategoryGraph:
 
     def label(self, node: str) -> str:
         return self.concepts[node].label if node in self.concepts else node
+
+    def wording(self) -> list[str]:
+        """The class names, with a synset's words in place of a bare ImageNet id."""
+        synsets = (f"wordnet:{category.wordnet}" for category in self.classes)
+        return [
+            self.label(synset) if is_bare_id(name) and synset in self.concepts else name
+            for name, synset in zip(self.names, synsets, strict=True)
+        ]
 
     @cached_property
     def origins(self) -> list[str]:
@@ -198,7 +206,11 @@ class CategoryGraph:
     def explain(self, first: str, second: str, count: int = 3) -> list[paths.Explanation]:
         """Why two classes are related: the strongest paths between them."""
         ends = (self.names[self._position(name)] for name in (first, second))
-        return paths.strongest(self, *ends, count=count)
+        return self._paths.strongest(*ends, count=count)
+
+    @cached_property
+    def _paths(self) -> paths.PathFinder:
+        return paths.PathFinder(self)
 
     def hierarchy(self) -> "nx.DiGraph":
         """The is-a DAG, with edges from parent to child and a `level` on each node.

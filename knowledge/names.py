@@ -10,7 +10,7 @@ from rapidfuzz import fuzz, process
 
 from knowledge.common.errors import InputError, some
 
-_WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
+WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
 _NUMBERING = re.compile(r"^\d+\s*[.):]\s*(?=[^\W\d])|^0\d+[\s_-]+(?=[^\W\d])")
 _PLURALS = (("ies", "y"), ("ves", "f"), ("ves", "fe"), ("es", ""), ("s", ""), ("men", "man"))
 _PREPOSITIONS = frozenset(["of", "with", "in", "on", "for", "without", "at", "from"])
@@ -35,12 +35,25 @@ class ParsedName:
 
 def parse_name(name: str) -> ParsedName:
     *path, text = name.strip().strip("/").split("/")
-    if found := _WORDNET_ID.match(text):
+    if found := WORDNET_ID.match(text):
         text = text[found.end() :]
     hints = head_nouns([*path, *re.findall(r"\((.*?)\)", text)])
     text = re.sub(r"\(.*?\)", " ", _NUMBERING.sub("", text))
     phrases = tuple(phrase for part in text.split(",") if (phrase := words_of(part)))
     return ParsedName(phrases, hints, found and found.group())
+
+
+def is_bare_id(name: str) -> bool:
+    parsed = parse_name(name)
+    return parsed.wordnet_id is not None and not parsed.phrases
+
+
+def refuse_bare_ids(names: Iterable[str]) -> None:
+    if ids := list(filter(is_bare_id, names)):
+        raise InputError(
+            f"The classes {some(ids)} are named by ImageNet ids alone, and their words are needed. "
+            "Build a graph of them with --wordnet, which has those."
+        )
 
 
 def words_of(text: str) -> Words:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from knowledge.parts import LINKED_TO, Edge
 
 if TYPE_CHECKING:
+    import networkx as nx
+
     from knowledge.graph import CategoryGraph
 
 _STEP_COST = 0.15
@@ -27,30 +29,39 @@ class Explanation:
         return self.text
 
 
-def strongest(graph: "CategoryGraph", first: str, second: str, *, count: int) -> list[Explanation]:
-    """Each path stays within one source."""
+class PathFinder:
+    """Holds a network for each source, since a path stays within one."""
+
+    def __init__(self, graph: "CategoryGraph") -> None:
+        self.graph = graph
+        self.networks = [_network(graph, origin) for origin in graph.origins]
+
+    def strongest(self, first: str, second: str, *, count: int) -> list[Explanation]:
+        import networkx as nx
+
+        found = []
+        for network in self.networks:
+            if first == second or not nx.has_path(network, first, second):
+                continue
+            for nodes in islice(nx.shortest_simple_paths(network, first, second, "cost"), count):
+                steps = tuple(network.edges[pair]["edge"] for pair in pairwise(nodes))
+                strength = math.exp(-nx.path_weight(network, nodes, "cost"))
+                text = _describe(self.graph, nodes, steps)
+                found.append(Explanation(tuple(nodes), steps, strength, text))
+        return sorted(found, key=lambda path: -path.strength)[:count]
+
+
+def _network(graph: "CategoryGraph", origin: str) -> "nx.Graph":
     import networkx as nx
 
-    found = []
-    for origin in graph.origins:
-        network = nx.Graph()
-        network.add_nodes_from((first, second))
-        edges = graph.similarity_edges(origin)
-        for edge in sorted(edges, key=lambda e: (e.weight, e.relation != "RelatedTo", e)):
-            network.add_edge(edge.source, edge.target, edge=edge)
-        for a, b, data in network.edges(data=True):
-            hubs = math.log(len(network[a]) * len(network[b]))
-            linking = data["edge"].relation == LINKED_TO
-            data["cost"] = (
-                0 if linking else _STEP_COST + _HUB_COST * hubs - math.log(data["edge"].weight)
-            )
-        if first == second or not nx.has_path(network, first, second):
-            continue
-        for nodes in islice(nx.shortest_simple_paths(network, first, second, "cost"), count):
-            steps = tuple(network.edges[pair]["edge"] for pair in pairwise(nodes))
-            strength = math.exp(-nx.path_weight(network, nodes, "cost"))
-            found.append(Explanation(tuple(nodes), steps, strength, _describe(graph, nodes, steps)))
-    return sorted(found, key=lambda path: -path.strength)[:count]
+    network, edges = nx.empty_graph(graph.names), graph.similarity_edges(origin)
+    for edge in sorted(edges, key=lambda e: (e.weight, e.relation != "RelatedTo", e)):
+        network.add_edge(edge.source, edge.target, edge=edge)
+    for a, b, data in network.edges(data=True):
+        hubs, edge = math.log(len(network[a]) * len(network[b])), data["edge"]
+        cost = _STEP_COST + _HUB_COST * hubs - math.log(edge.weight)
+        data["cost"] = 0 if edge.relation == LINKED_TO else cost
+    return network
 
 
 def _describe(graph: "CategoryGraph", nodes: list[str], edges: tuple[Edge, ...]) -> str:

@@ -1,20 +1,22 @@
 """Tables as spreadsheets and people save them."""
 
 import csv
-import io
 import logging
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from knowledge.common.errors import InputError, reading, some
+from knowledge.common.text import read_text
 
 log = logging.getLogger("graphfsl")
 
-MAX_BYTES = 200_000_000
+SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 _SYNONYMS = {
     "name": ("names", "class", "classes", "class name", "class names", "classname"),
@@ -60,51 +62,77 @@ class Row:
         return value / 100 if text.endswith("%") else value
 
 
-def read_text(path: Path) -> str:
-    with reading(path, "It must be a text or CSV file saved as UTF-8."):
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a table.")
-        text = path.read_text(encoding="utf-8-sig")
-        if "\0" in text:
-            raise ValueError("it holds zero bytes")
-    return text
+class Record(NamedTuple):
+    """A line that is not empty, as trimmed cells up to the last one that is filled."""
+
+    line: int
+    cells: list[str]
 
 
-def find_table(path: Path, is_header: Callable[[list[str]], bool]) -> list[Row] | None:
-    """The rows under the first line that is a header with some separator; None if none is.
+class Table:
+    """A file that is read once, and whose separator and header are still to be found."""
 
-    Column names are lower-cased. Titles above the header, empty rows and repeats of the header are
-    skipped.
-    """
-    text, headers = read_text(path), []
-    with reading(path, "Check its quotation marks."):
-        for separator in ",;\t|":
-            for line, cells in islice(_records(text, separator), _ROWS_ABOVE_HEADER):
-                if is_header(columns := _column_names(cells)):
+    def __init__(self, path: Path) -> None:
+        self.path, self.text = path, read_text(path)
+        self._parsed: dict[str, list[Record]] = {}
+
+    def head(self, separator: str) -> list[Record]:
+        """The first records: enough to hold any titles, the header and some rows."""
+        with reading(self.path, "Check its quotation marks."):
+            return list(islice(_records(self.text, separator), _ROWS_ABOVE_HEADER))
+
+    def records(self, separator: str) -> list[Record]:
+        if separator not in self._parsed:
+            with reading(self.path, "Check its quotation marks."):
+                self._parsed[separator] = list(_records(self.text, separator, strict=True))
+        return self._parsed[separator]
+
+    def rows(self, separator: str, columns: list[str], after: int) -> list[Row]:
+        """The rows below line `after`, less any repeats of the header."""
+        if repeated := [name for name, uses in Counter(columns).items() if name and uses > 1]:
+            raise InputError(
+                f"{self.path} has two columns for {repeated[0]!r}. Remove or rename one."
+            )
+        rows, header = [], column_names(columns)
+        for line, cells in self.records(separator):
+            if line <= after or (len(columns) > 1 and column_names(cells) == header):
+                continue
+            rows.append(Row(self.path, line, dict(zip_longest(columns, cells, fillvalue=""))))
+            if len(cells) > len(columns):
+                raise rows[-1].error(
+                    f"more cells than columns. Quote any cell that holds {separator!r}."
+                )
+        return rows
+
+    def find(self, is_header: Callable[[list[str]], bool]) -> list[Row] | None:
+        """The rows under the first line that is a header with some separator; None if none is."""
+        headers = []
+        for separator in SEPARATORS:
+            for line, cells in self.head(separator):
+                if is_header(columns := column_names(cells)):
                     headers.append((line, -len(columns), separator, columns))
                     break
         if not headers:
             return None
         # A title can look like a one-column header, so a wider header wins.
-        start, _, separator, columns = min(headers, key=lambda h: (h[1] == -1, h[:2]))
-        records = [record for record in _records(text, separator, True) if record[0] > start]
-    if repeated := [name for name in columns if name and columns.count(name) > 1]:
-        raise InputError(f"{path} has two columns for {repeated[0]!r}. Remove or rename one.")
-    rows = []
-    for line, cells in records:
-        row = Row(path, line, dict(zip(columns, cells, strict=False)))
-        if any(cells[len(columns) :]):
-            raise row.error(f"more cells than columns. Quote any cell that holds {separator!r}.")
-        if len(columns) == 1 or _column_names(cells) != columns:
-            rows.append(row)
-    return rows
+        line, _, separator, columns = min(headers, key=lambda h: (h[1] == -1, h[:2]))
+        return self.rows(separator, columns, line)
 
+    def read(self, is_header: Callable[[list[str]], bool], columns: str) -> list[Row]:
+        """As `find`, for a file that must have rows under the described `columns`."""
+        if not (rows := self.find(is_header)):
+            raise InputError(
+                f"{self.path} needs a header row with {columns}, and rows under it. {self.found()}"
+            )
+        return rows
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool], columns: str) -> list[Row]:
-    """As `find_table`, for a file that must have rows under the described `columns`."""
-    if not (rows := find_table(path, is_header)):
-        raise InputError(f"{path} needs a header row with {columns}, and rows under it.")
-    return rows
+    def found(self) -> str:
+        """For a message, what the likeliest header holds."""
+        records = [record for separator in SEPARATORS for record in self.head(separator)]
+        if not records:
+            return "It is empty."
+        widest = max(records, key=lambda record: (len(record.cells), -record.line))
+        return f"Its columns are: {some(widest.cells, 20)}."
 
 
 def warn_of_unused(rows: list[Row], used: tuple[str, ...]) -> None:
@@ -119,18 +147,20 @@ def warn_of_unused(rows: list[Row], used: tuple[str, ...]) -> None:
         )
 
 
-def _records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _records(text: str, separator: str, strict: bool = False) -> Iterator[Record]:
+    lines = (line[0] for line in re.finditer(r".*\n?", text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    unbalanced = strict and text.count('"') % 2
     for record in reader:
         cells = [cell.strip() for cell in record]
-        if strict and any("\n" in cell for cell in cells) and text.count('"') % 2:
+        if unbalanced and any("\n" in cell for cell in cells):
             raise ValueError(f"a quotation mark before line {reader.line_num} is never closed")
-        if any(cells) and not cells[0].startswith("```"):
-            yield reader.line_num, cells
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and not cells[0].startswith("```"):
+            yield Record(reader.line_num, cells)
 
 
-def _column_names(cells: list[str]) -> list[str]:
-    names = [cell.lower() for cell in cells]
-    while names and not names[-1]:
-        names.pop()
-    return [_CANONICAL.get(name.replace("_", " "), name) for name in names]
+def column_names(cells: list[str]) -> list[str]:
+    """In lower case, with one name for each set of synonyms."""
+    return [_CANONICAL.get(name.replace("_", " "), name) for name in map(str.lower, cells)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from knowledge.common.errors import InputError, reading, some
 from knowledge.graph import CategoryGraph
-from knowledge.names import Words, parse_name, singulars, squash
+from knowledge.names import Words, parse_name, refuse_bare_ids, singulars, squash
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -22,6 +22,7 @@ def word_vectors(path: str | Path, names: Sequence[str], language: str = "en") -
     A name gets the vector of its whole phrase, or else the mean of those of its words that the
     file has, of which the last must be one. A name with no vector is an error.
     """
+    refuse_bare_ids(names)
     phrases = [next(iter(parse_name(name).phrases), (name,)) for name in names]
     pieces = {piece for phrase in phrases for piece in (phrase, *((word,) for word in phrase))}
     found = _scan(Path(path), {key for piece in pieces for key in _keys(piece)}, language)

@@ -10,7 +10,7 @@ from jinja2 import Template
 from PIL import Image
 
 from graphfsl.classifier.estimator import FewShotClassifier
-from graphfsl.classifier.report import Prediction, row_names
+from graphfsl.classifier.report import Example, Prediction
 from graphfsl.data import Dataset
 from graphfsl.data.images import ImageFile
 from graphfsl.models import KGProp
@@ -24,7 +24,7 @@ _MOST_EXPLAINED_CLASSES = 50
 
 def write_contact_sheet(
     fitted: FewShotClassifier,
-    support: Dataset,
+    supports: Sequence[Example],
     queries: Dataset,
     found: Sequence[Prediction],
     graph: CategoryGraph | None,
@@ -32,28 +32,28 @@ def write_contact_sheet(
 ) -> None:
     groups: dict[str, list[tuple[Prediction, str]]] = {}
     for row in sorted(
-        range(len(found)), key=lambda row: (found[row].label, -found[row].probability)
+        range(len(found)), key=lambda row: (found[row].label, -(found[row].probability or 0))
     ):
-        picture = _thumbnail(queries.files[row]) if queries.files else ""
-        groups.setdefault(found[row].label, []).append((found[row], picture))
-    shown = sorted({row for prediction in found for row in prediction.nearest})
-    names = row_names(support)
+        if not found[row].error:
+            picture = _thumbnail(queries.files[row]) if queries.files else ""
+            groups.setdefault(found[row].label, []).append((found[row], picture))
+    shown = {row: supports[row] for prediction in found for row in prediction.nearest}
     page = Template(
         (files("graphfsl.classifier") / "contact_sheet.html").read_text("utf-8"), autoescape=True
     ).render(
         groups=groups,
-        total=len(found),
+        total=sum(map(len, groups.values())),
+        errors=[prediction.error for prediction in found if prediction.error],
         method=fitted.method_,
-        supports={row: (support.classes[support.y[row]], names[row]) for row in shown},
-        pictures={row: _thumbnail(support.files[row]) for row in shown} if support.files else {},
+        supports={row: (example.label, example.path) for row, example in shown.items()},
+        pictures={row: _thumbnail(example.file) for row, example in shown.items() if example.file},
         knowledge=_knowledge(fitted, graph) if graph else {},
     )
     write_text(path, START + page.encode(errors="replace").decode())
 
 
 def _thumbnail(file: ImageFile) -> str:
-    jpeg = io.BytesIO()
-    Image.fromarray(file.decode(_THUMBNAIL, "RGB")).save(jpeg, "JPEG", quality=80)
+    Image.fromarray(file.thumbnail(_THUMBNAIL)).save(jpeg := io.BytesIO(), "JPEG", quality=80)
     return base64.b64encode(jpeg.getvalue()).decode()
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from lightning_fabric import Fabric
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -17,14 +18,16 @@ from sklearn.utils.validation import (
 from torch import Tensor
 
 from graphfsl.classifier import advice, storage
-from graphfsl.classifier.examples import find_examples, image_files, unlabelled
+from graphfsl.classifier.examples import as_queries, data_sets, image_files, unlabelled
 from graphfsl.classifier.task import Task
-from graphfsl.data import Dataset, load_dataset
+from graphfsl.data import Dataset
+from graphfsl.data.dataset import NO_LABEL
+from graphfsl.data.joining import join
 from graphfsl.encoders.pretrained import DEFAULT_ENCODER, EncoderLike
 from graphfsl.episodes import Protocol
 from graphfsl.episodes.relations import Relations
 from graphfsl.training import Run
-from graphfsl.training.graphs import GraphLike
+from graphfsl.training.graphs import GraphLike, check_coarse_labels
 from graphfsl.training.hardware import make_fabric
 from graphfsl.training.inputs import DataLike, Inputs
 from graphfsl.training.predictor import Predictor
@@ -87,32 +90,41 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.unknown_label, self.seed = unknown_label, seed
         self.device, self.precision = device, precision
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Take the support set. A data set brings its own labels unless `y` is given."""
+    def fit(self, X: Any, y: Any = None, *, like: Dataset | None = None) -> Self:
+        """Take the support set. A data set, or a list of them, brings its own labels.
+
+        Args:
+            like: Features that will be classified, so that images are embedded as they were.
+        """
         if self.run is not None and self.method is not None:
             raise InputError("Give either --run or --method, and not both.")
-        data = self._as_dataset(X, reset=True)
-        if y is None and not isinstance(X, DataLike):
+        parts = data_sets(X)
+        if y is None and not parts:
             raise InputError("FewShotClassifier requires y to be passed, but the target y is None.")
-        labels = self._encode_labels(np.asarray(data.classes)[data.y] if y is None else y)
-        check_consistent_length(data.y, labels)
-        names, fabric = list(map(str, self.classes_)), make_fabric(self.device, self.precision)
-        shots = np.bincount(labels[labels >= 0], minlength=len(names))
-        sizes = Protocol(ways=len(names), shots=int(shots.max()))
-
+        parts, fabric = (
+            parts or [self._as_dataset(X, reset=True)],
+            make_fabric(self.device, self.precision),
+        )
         if self.run is not None:
             predictor = Predictor.from_run(
                 self.run, fabric, self.options, self.transductive, self.encoder, self.image_size
             )
-            data = predictor.inputs.adapt(data)
+            inputs, method = predictor.inputs, predictor.method
         else:
-            encoder = (
-                DEFAULT_ENCODER if self.encoder is None and data.holds_images else self.encoder
-            )
-            inputs = Inputs.choose(data, encoder, self.image_size, fabric)
-            data = inputs.adapt(data)
+            inputs, method = self._choose_inputs(parts, like, fabric), self.method or DEFAULT_METHOD
+        for part in parts if y is None else ():
+            check_coarse_labels(part, method)
+        data = join(parts, inputs.adapt)
+        own = np.array([None if name == NO_LABEL else name for name in data.classes])[data.y]
+        labels = self._encode_labels(own if y is None else y)
+        check_consistent_length(data.y, labels)
+        names = list(map(str, self.classes_))
+        shots = np.bincount(labels[labels >= 0], minlength=len(names))
+        sizes = Protocol(ways=len(names), shots=int(shots.max()))
+
+        if self.run is None:
             predictor = Predictor.from_method(
-                self.method or DEFAULT_METHOD,
+                method,
                 self.options,
                 self.transductive,
                 inputs,
@@ -140,13 +152,21 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         self.task_ = Task(predictor.model, support, targets, len(names), relations, self.precision)
         self.method_, self.options_ = predictor.method, predictor.options
         self.known_classes_, self.n_features_in_ = predictor.known, support.shape[1]
-        inputs = predictor.inputs
         self.inputs_ = {
             "encoder": inputs.encoder,
             "pretrained": inputs.name,
             "image_size": inputs.image_size,
+            "image_fit": inputs.image_fit,
         }
         return self
+
+    def _choose_inputs(self, parts: list[Dataset], like: Dataset | None, fabric: Fabric) -> Inputs:
+        first = next((part for part in parts if part.holds_images), parts[0])
+        others = [*parts, like, self.known]
+        inputs = Inputs.choose(first, self.encoder, self.image_size, fabric, others=others)
+        if self.encoder is None and inputs.encoder != "identity":  # drawings, too, get DINOv2
+            return Inputs("identity", DEFAULT_ENCODER, self.image_size, fabric)
+        return inputs
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities [examples, classes], in the order of `classes_`."""
@@ -200,7 +220,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def _as_dataset(self, X: Any, *, reset: bool) -> Dataset:
         if isinstance(X, DataLike):
-            return load_dataset(X) if reset or isinstance(X, Dataset) else find_examples([X])
+            return as_queries(X)
         files = image_files(X)
         return unlabelled(files or validate_data(self, X, reset=reset, dtype=np.float32))
 

@@ -1,40 +1,77 @@
-"""All that `graphfsl predict` finds out, and its CSV."""
+"""All that `graphfsl predict` finds out."""
 
-import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from graphfsl.classifier import advice
 from graphfsl.classifier.estimator import FewShotClassifier
+from graphfsl.classifier.examples import unlabelled
 from graphfsl.data import Dataset
-from knowledge.common.files import replacing
+from graphfsl.data.images import ImageFile, UnreadableImages
+from graphfsl.data.joining import distinct_rows
 
-COLUMNS = ("path", "label", "probability", "second_label", "second_probability")
+COLUMNS = ("path", "label", "probability", "second_label", "second_probability", "error")
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """An unknown example has probability 0, and its likeliest class comes second."""
+    """An unknown example has probability 0, and its likeliest class comes second.
+
+    One that could not be read has only its `error`.
+    """
 
     path: str
-    label: str
-    probability: float
-    second_label: str
-    second_probability: float
+    label: str = ""
+    probability: float | None = None
+    second_label: str = ""
+    second_probability: float | None = None
     nearest: Sequence[int] = ()
+    label_next: int | None = None
+    error: str | None = None
+
+
+class Example(NamedTuple):
+    label: str
+    path: str
+    file: ImageFile | None
+
+
+def supports_of(parts: Sequence[Dataset]) -> list[Example]:
+    """The rows of a classifier that was fitted on these parts."""
+    examples = [
+        Example(part.classes[part.y[row]], path, part.files[row] if part.files else None)
+        for part in parts
+        for row, path in enumerate(row_names(part))
+    ]
+    return [examples[row] for row in distinct_rows(parts)] if len(parts) > 1 else examples
 
 
 def row_names(data: Dataset) -> list[str]:
     return list(data.paths or (f"{data.name}[{row}]" for row in range(len(data))))
 
 
-def predictions(
-    fitted: FewShotClassifier, queries: Dataset, worth: int
-) -> tuple[list[Prediction], list[int]]:
-    """Each query's prediction, and the `worth` rows most worth labelling."""
+def despite_bad_files(
+    classify: Callable[[Dataset], list[Prediction]], queries: Dataset
+) -> list[Prediction]:
+    """`classify` for the images that can be read, and a row with its error for each other one."""
+    try:
+        return classify(queries)
+    except UnreadableImages as error:
+        faults = error.faults
+        if not (readable := [file for file in queries.files or () if str(file) not in faults]):
+            raise
+    found = iter(classify(unlabelled(readable)))
+    return [
+        Prediction(path, error=faults[path]) if path in faults else next(found)
+        for path in row_names(queries)
+    ]
+
+
+def predictions(fitted: FewShotClassifier, worth: int, queries: Dataset) -> list[Prediction]:
+    """Each query's prediction. The `worth` most worth labelling get a `label_next`."""
     task, features = fitted.task_, fitted.features(queries)
     chances, nearest = task.probabilities(features), advice.nearest_supports(task, features, 3)[1]
     unknown = np.zeros(len(features), bool)
@@ -46,7 +83,9 @@ def predictions(
             likeliest = (prediction.label, prediction.probability)
             prediction = Prediction(prediction.path, fitted.unknown_label, 0.0, *likeliest)
         found[row] = replace(prediction, nearest=nearest[row].tolist())
-    return found, advice.worth_labelling(features, chances, worth) if worth else []
+    for rank, row in enumerate(advice.worth_labelling(features, chances, worth) if worth else ()):
+        found[row] = replace(found[row], label_next=rank)
+    return found
 
 
 def ranked(paths: list[str], classes: np.ndarray, chances: np.ndarray) -> list[Prediction]:
@@ -57,22 +96,3 @@ def ranked(paths: list[str], classes: np.ndarray, chances: np.ndarray) -> list[P
         Prediction(path, names[a], float(row[a]), names[b], float(row[b]))
         for path, row, (a, b) in zip(paths, chances, order, strict=True)
     ]
-
-
-def write_csv(found: list[Prediction], path: Path) -> None:
-    with (
-        replacing(path) as scratch,
-        scratch.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        writer.writerows(
-            [_cell(getattr(prediction, column)) for column in COLUMNS] for prediction in found
-        )
-
-
-def _cell(value: str | float) -> str:
-    if isinstance(value, float):
-        return f"{value:.4f}"
-    # Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first.
-    return "'" + value if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

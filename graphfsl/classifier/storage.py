@@ -13,20 +13,25 @@ from graphfsl.episodes.relations import Relations
 from graphfsl.training.hardware import make_fabric
 from graphfsl.training.model import Model
 from graphfsl.training.tensor_files import load_tensors, save_tensors
-from knowledge.common.errors import reading
+from knowledge.common.errors import InputError, reading
 from knowledge.common.files import refuse_foreign, refuse_newer
 
 if TYPE_CHECKING:
     from graphfsl.classifier.estimator import FewShotClassifier
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "graphfsl classifier"
 
 
 def save(fitted: "FewShotClassifier", path: Path) -> None:
     refuse_foreign(path, _KEY)
     task = fitted.task_
-    parameters = {k: str(v) if isinstance(v, Path) else v for k, v in fitted.get_params().items()}
+    parameters = {name: _plain(value) for name, value in fitted.get_params(deep=False).items()}
+    for name in ("unknown_label", "unlabelled_label"):
+        if not isinstance(parameters[name], str | int | float | None):
+            raise InputError(
+                f"{name} must be text or a number to be saved, not {parameters[name]!r}."
+            )
     record = {
         "format_version": FORMAT_VERSION,
         "parameters": {k: v for k, v in parameters.items() if isinstance(v, str | int | float)},
@@ -43,7 +48,13 @@ def save(fitted: "FewShotClassifier", path: Path) -> None:
     if task.relations:
         tables = vars(task.relations).items()
         tensors |= {f"relations/{k}": torch.from_numpy(v) for k, v in tables if v is not None}
-    save_tensors(path, tensors, {_KEY: json.dumps(record)})
+    save_tensors(path, tensors, {_KEY: json.dumps(record, default=_plain)})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return str(value) if isinstance(value, Path) else value
 
 
 def load(
@@ -53,6 +64,8 @@ def load(
         tensors, metadata = load_tensors(path)
         record = json.loads(metadata[_KEY])
         refuse_newer(path, record["format_version"], FORMAT_VERSION)
+        if record["format_version"] == 1:
+            record["inputs"]["image_fit"] = "crop"
 
         def group(prefix: str) -> dict[str, torch.Tensor]:
             return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}

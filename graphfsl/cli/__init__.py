@@ -9,7 +9,7 @@ import sys
 import typer
 
 from graphfsl.cli import download, embed, evaluate, graph, methods, predict, train, weak
-from graphfsl.cli.options import printable
+from graphfsl.cli.options import printable, refuse_repeats
 from knowledge.common.errors import InputError
 from knowledge.common.launch import current_launch
 from knowledge.common.progress import console
@@ -47,6 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.handlers = [_Notes()]
     log.setLevel(logging.ERROR if current_launch().rank else logging.INFO)
     try:
+        refuse_repeats(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="graphfsl")
     except (InputError, OSError) as error:
         print(printable(f"Error: {error}"), file=sys.stderr)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import graphfsl
 from graphfsl.cli import options as shared
+from knowledge.common.files import refuse_replacing_inputs
 from knowledge.common.launch import current_launch
 
 
@@ -19,13 +20,15 @@ def embed(
     ] = None,
     image_size: shared.ImageSize = None,
     root: shared.Root = None,
+    columns: shared.Columns = None,
     device: shared.Device = "auto",
     precision: shared.Precision = None,
     as_json: shared.Json = False,
 ) -> None:
     """Turn images into a feature file. No image is embedded twice, so a stopped job resumes."""
+    refuse_replacing_inputs([out], [data])
     features = graphfsl.embed(
-        data,
+        shared.with_columns(data, root, columns),
         encoder=encoder,
         out=out,
         image_size=image_size,

@@ -27,7 +27,10 @@ def evaluate(
     options: shared.Set = None,
     encoder: shared.Encoder = None,
     graph: shared.Graph = None,
-    split: Annotated[str, Option(help="train, val, test or all.")] = "test",
+    split: Annotated[
+        str | None,
+        Option(help="train, val, test or all. Default: test, or all if there is no split."),
+    ] = None,
     episodes: Annotated[int, Option(help="How many episodes to score.")] = 1000,
     ways: shared.Ways = None,
     shots: shared.Shots = None,
@@ -43,10 +46,12 @@ def evaluate(
     text: shared.Text = True,
     known: shared.Known = None,
     root: shared.Root = None,
+    columns: shared.Columns = None,
     image_size: shared.ImageSize = None,
     drop_small_classes: shared.DropSmall = None,
     batch: shared.Batch = None,
     seed: shared.Seed = None,
+    split_seed: shared.SplitSeed = None,
     device: shared.Device = "auto",
     precision: shared.Precision = None,
     per_class: Annotated[
@@ -58,7 +63,10 @@ def evaluate(
     plugin: shared.Plugin = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Measure the accuracy of a run, or of a method that needs no training."""
+    """Measure the accuracy of a run, or of a method that needs no training.
+
+    With both, the method is scored on the run's episodes, as a baseline.
+    """
     if plot:
         check_picture_path(plot)
     result = graphfsl.evaluate(**shared.library_arguments(context, "as_json", "per_class", "plot"))

@@ -11,6 +11,8 @@ from typer import Argument, Context, Option
 import graphfsl
 from graphfsl.cli import options as shared
 from knowledge.common.errors import InputError, some
+from knowledge.common.files import refuse_replacing_inputs
+from knowledge.common.pictures import check_picture_path
 
 if TYPE_CHECKING:
     from knowledge.graph import CategoryGraph
@@ -77,6 +79,7 @@ def graph(
     min_weight: Annotated[float, Option(help="Drop weaker edges.")] = 0,
     top_k: Annotated[int | None, Option(help="Keep each node's strongest edges only.")] = None,
     root: shared.Root = None,
+    columns: shared.Columns = None,
     as_json: shared.Json = False,
 ) -> None:
     """Build a category graph from class names, or inspect a saved one."""
@@ -84,13 +87,16 @@ def graph(
 
     given = {name: value for name, value in context.params.items() if value is not None}
     sources = {name: given[name] for name in _SOURCES if name in given}
+    refuse_replacing_inputs([out, plot], [classes, *sources.values()])
+    if plot:
+        check_picture_path(plot)
     if out:
         refuse_to_overwrite(out)
     if Path(classes).suffix.lower() not in SUFFIXES:
         sizes = {name: given[name] for name in _WALK if name in given}
         walk = graphfsl.Walk(relations=relations.split(",") if relations else None, **sizes)
         built = graphfsl.build_graph(
-            classes,
+            shared.with_columns(classes, root, columns),
             **sources,
             language=language,
             walk=walk,
@@ -105,7 +111,7 @@ def graph(
     if text:
         built = graphfsl.with_text(built)
     if word_vectors:
-        rows = graphfsl.word_vectors(word_vectors, built.names, language)
+        rows = graphfsl.word_vectors(word_vectors, built.wording(), language)
         built = built.with_vectors("words", rows, attribute_neighbours)
     if min_weight or top_k is not None:
         built = built.prune(min_weight=min_weight, top_k=top_k)
@@ -143,6 +149,8 @@ def _describe(built: "CategoryGraph") -> Iterator[str]:
         if links:
             yield f"{category.name:{width}}  " + "  ".join([*links, category.gloss or ""]).rstrip()
             yield from (f"{'':{width}}    or {other}" for other in category.alternatives)
+            if category.suggestions:
+                yield f"{'':{width}}    did you mean {' or '.join(category.suggestions)}?"
     counts = Counter(edge.origin for edge in built.edges)
     sources = ", ".join(f"{count:,} from {origin}" for origin, count in sorted(counts.items()))
     yield f"\n{len(built.classes):,} classes and {len(built.concepts):,} concepts."

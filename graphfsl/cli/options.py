@@ -1,13 +1,19 @@
 """Options that several commands take. None means that the option was not given."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
 from knowledge.common.errors import InputError
+
+_ONE_FILE = (
+    *("--attributes", "--conceptnet", "--corrections", "--edges", "--graph", "--known"),
+    *("--root", "--run", "--word-vectors", "--wordnet"),
+)
 
 Data = Annotated[
     str | None,
@@ -27,7 +33,13 @@ Encoder = Annotated[
     str | None, Option(help="For images: a Hugging Face name or folder, conv4, resnet12 or pixels.")
 ]
 Root = Annotated[Path | None, Option(help="The folder with a built-in's or a table's files.")]
-ImageSize = Annotated[int | None, Option(help="The side that images are scaled and cropped to.")]
+ImageSize = Annotated[int | None, Option(help="The side that images are scaled to.")]
+Columns = Annotated[
+    str | None,
+    Option(
+        metavar="PATH,LABEL", help="A table's two columns, if they are not found by themselves."
+    ),
+]
 Known = Annotated[
     str | None,
     Option(metavar="DATA", help="Other labelled classes, to shape priors and whitening."),
@@ -65,6 +77,9 @@ DropSmall = Annotated[
 ]
 Batch = Annotated[int | None, Option(help="Episodes per step. Default: by episode size.")]
 Seed = Annotated[int | None, Option(help="Default: 0.")]
+SplitSeed = Annotated[
+    int | None, Option(help="Splits data that has no split of its own. Default: 0.")
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[
     str | None, Option(help="auto (bfloat16 where the hardware has it), 32 or bf16.")
@@ -94,6 +109,9 @@ def library_arguments(context: Context, *own: str) -> dict[str, Any]:
     """The given options, less the command's `own`, as arguments of the library function."""
     given = {k: v for k, v in context.params.items() if v is not None and k not in own}
     given.pop("plugin", None)
+    if columns := given.pop("columns", None):
+        for name in {"data", "known"} & given.keys():
+            given[name] = with_columns(given[name], given.get("root"), columns)
     options = {}
     for assignment in given.pop("options", ()):
         name, equals, value = assignment.partition("=")
@@ -101,6 +119,23 @@ def library_arguments(context: Context, *own: str) -> dict[str, Any]:
             raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
         options[name.strip().replace("-", "_")] = value.strip()
     return given | {"options": options}
+
+
+def with_columns(data: Any, root: Path | None, columns: str | None) -> Any:
+    """A table that needs --columns, read; any other DATA as it is."""
+    from graphfsl.data import image_table, load_dataset
+
+    if columns and data and Path(data).suffix.lower() in image_table.SUFFIXES:
+        return load_dataset(data, root=root, columns=columns)
+    return data
+
+
+def refuse_repeats(arguments: Sequence[str]) -> None:
+    """The parser would keep the last of two files, and drop the other without a word."""
+    uses = Counter(argument.partition("=")[0] for argument in arguments)
+    for flag in _ONE_FILE:
+        if uses[flag] > 1:
+            raise InputError(f"{flag} is given {uses[flag]} times, and takes one. Keep one.")
 
 
 def printable(text: str) -> str:

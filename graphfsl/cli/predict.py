@@ -3,15 +3,16 @@
 import json
 import logging
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
 import graphfsl
 from graphfsl.cli import options as shared
 from knowledge.common.errors import InputError, some
-from knowledge.common.files import refuse_foreign
+from knowledge.common.files import refuse_foreign, refuse_replacing_inputs
 
 if TYPE_CHECKING:
     from graphfsl.classifier.report import Prediction
@@ -30,8 +31,10 @@ def predict(
         list[Path], Argument(help="Images; folders, zips or tables of them; or a feature file.")
     ],
     support: Annotated[
-        str | None,
-        Option(metavar="DATA", help="The labelled examples. A zero-shot run needs none."),
+        list[str] | None,
+        Option(
+            metavar="DATA", help="Labelled examples. May be repeated; a zero-shot run needs none."
+        ),
     ] = None,
     run: Annotated[Path | None, Option(help="A trained run to predict with.")] = None,
     method: Annotated[
@@ -58,6 +61,7 @@ def predict(
     encoder: shared.Encoder = None,
     image_size: shared.ImageSize = None,
     root: shared.Root = None,
+    columns: shared.Columns = None,
     seed: shared.Seed = None,
     device: shared.Device = "auto",
     precision: shared.Precision = None,
@@ -65,36 +69,50 @@ def predict(
     as_json: shared.Json = False,
 ) -> None:
     """Label images from a few examples of each class, or with a zero-shot run."""
-    from graphfsl.classifier import contact_sheet, report
+    from graphfsl.classifier import contact_sheet, prediction_file
     from graphfsl.classifier.examples import find_examples
 
-    for path, start in ((out, ",".join(report.COLUMNS)), (html, contact_sheet.START)):
-        if path:
-            refuse_foreign(path, start)
+    refuse_replacing_inputs([out, html], [*query, *(support or ()), known, graph])
+    if out:
+        prediction_file.check_csv_path(out)
+    if html:
+        refuse_foreign(html, contact_sheet.START)
     if out and html and out.resolve() == html.resolve():
         raise InputError("--out and --html name the same file. Give each its own.")
     if task not in (None, "few-shot" if support else "zero-shot"):
         raise InputError("--task is few-shot with --support, and zero-shot without it. Omit it.")
-    queries = find_examples(query)
-    found, doubts, worth = (
-        _from_examples(context, queries)
-        if support
-        else (_from_descriptions(context, queries), [], [])
+    queries = find_examples(query, root, columns and columns.partition(",")[0].strip())
+    found, doubts = (
+        _from_examples(context, queries) if support else (_from_descriptions(context, queries), [])
     )
     if out:
-        report.write_csv(found, out)
-    next_paths = [found[row].path for row in worth]
+        prediction_file.write_csv(found, out, of_files=queries.files is not None)
+    _show(found, doubts, out, as_json)
+    if errors := [prediction.error for prediction in found if prediction.error]:
+        for error in errors:
+            log.warning("%s", error)
+        log.warning("%d of the %d images got no label.", len(errors), len(found))
+        raise Exit(1)
+
+
+def _show(
+    found: "list[Prediction]", doubts: list[dict[str, Any]], out: Path | None, as_json: bool
+) -> None:
+    from graphfsl.classifier.report import COLUMNS
+
+    worth = sorted((p.label_next, p.path) for p in found if p.label_next is not None)
+    next_paths = [path for _, path in worth]
     if as_json:
-        rows = [{column: getattr(p, column) for column in report.COLUMNS} for p in found]
+        rows = [{column: getattr(p, column) for column in COLUMNS} for p in found]
         print(json.dumps({"predictions": rows, "mislabelled": doubts, "label_next": next_paths}))
         return
-    width = max(len(p.label) for p in found)
-    lines = [f"{p.label:{width}}  {p.probability:4.0%}  {p.path}" for p in found]
+    labelled = [p for p in found if not p.error]
     if out:
-        counts = (
-            f"{count} {label}" for label, count in Counter(p.label for p in found).most_common()
-        )
-        lines = [f"Wrote {len(found):,} predictions to {out}: {some(counts, 10)}."]
+        counts = (f"{n} {label}" for label, n in Counter(p.label for p in labelled).most_common())
+        lines = [f"Wrote {len(labelled):,} predictions to {out}: {some(counts, 10)}."]
+    else:
+        width = max(len(p.label) for p in labelled)
+        lines = [f"{p.label:{width}}  {p.probability:4.0%}  {p.path}" for p in labelled]
     if next_paths:
         lines += ["", "Most worth labelling next:", *(f"  {path}" for path in next_paths)]
     shared.print_lines(lines)
@@ -112,41 +130,49 @@ def _from_descriptions(context: Context, queries: "graphfsl.Dataset") -> "list[P
     arguments = {name: given.pop(name) for name in _FOR_ZERO_SHOT if name in given}
     classifier = graphfsl.ZeroShotClassifier(given.pop("run"), **arguments)
     flags = {parameter.name: parameter.opts[0][2:] for parameter in context.command.params}
-    unused = given.keys() - {"query", "out", "as_json", "task", "seed", "plugin"}
+    unused = given.keys() - {"query", "out", "as_json", "task", "seed", "plugin", "root", "columns"}
     refuse_for_zero_shot(**{flags[name]: True for name in sorted(unused)})
-    chances = classifier.predict_proba(queries)
-    return report.ranked(report.row_names(queries), classifier.classes_, chances)
+
+    def classify(data: "graphfsl.Dataset") -> "list[Prediction]":
+        chances = classifier.predict_proba(data)
+        return report.ranked(report.row_names(data), classifier.classes_, chances)
+
+    return report.despite_bad_files(classify, queries)
 
 
 def _from_examples(
     context: Context, queries: "graphfsl.Dataset"
-) -> "tuple[list[Prediction], list[dict[str, Any]], list[int]]":
-    """The predictions, the supports that look mislabelled, and the rows most worth labelling."""
+) -> "tuple[list[Prediction], list[dict[str, Any]]]":
+    """The predictions, and the supports that look mislabelled."""
     from graphfsl.classifier import contact_sheet, report
+    from graphfsl.data.image_table import UNKNOWN
+    from graphfsl.data.sources import read_dataset
     from graphfsl.training.run import read_graph, read_settings
 
     given = context.params
     if given["candidates"]:
         raise InputError("With --support, the candidates are its classes. Omit --candidates.")
-    examples = graphfsl.load_dataset(given["support"], root=given["root"])
-    if given["unknown"] and "unknown" in examples.classes:
-        raise InputError(
-            f"{examples.name} has a class named unknown. Rename it, or omit --unknown."
-        )
+    root, columns = given["root"], given["columns"]
+    parts = [read_dataset(data, root, columns=columns) for data in given["support"]]
+    for part in parts:
+        if given["unknown"] and UNKNOWN in part.classes:
+            raise InputError(
+                f"{part.name} has a class named unknown. Rename it, or omit --unknown."
+            )
     knowledge = graphfsl.CategoryGraph.load(given["graph"]) if given["graph"] else None
     arguments = shared.library_arguments(context, *_OWN, "candidates", "task")
-    if given["known"] and given["root"]:
-        arguments["known"] = graphfsl.load_dataset(given["known"], root=given["root"])
+    if given["known"] and root:
+        arguments["known"] = graphfsl.load_dataset(given["known"], root=root, columns=columns)
     fitted = graphfsl.FewShotClassifier(
-        **arguments, graph=knowledge, unknown_label="unknown" if given["unknown"] else None
+        **arguments, graph=knowledge, unknown_label=UNKNOWN if given["unknown"] else None
     )
-    fitted.fit(examples)
+    fitted.fit(parts, like=queries)
     if fitted.method_ != "kgprop":
         log.info("The probabilities of %s are not calibrated; those of kgprop are.", fitted.method_)
-    found, worth = report.predictions(fitted, queries, given["label_next"])
-    names = report.row_names(examples)
+    classify = partial(report.predictions, fitted, given["label_next"])
+    found, examples = report.despite_bad_files(classify, queries), report.supports_of(parts)
     doubts = [
-        {"path": names[row], "likelier": str(label), "probability": p}
+        {"path": examples[row].path, "likelier": str(label), "probability": p}
         for row, label, p in fitted.mislabelled()
     ]
     for doubt in doubts[:_MOST_WARNINGS]:
@@ -158,4 +184,4 @@ def _from_examples(
             knowledge = read_graph(Path(given["run"]), read_settings(Path(given["run"])))
         page = Path(given["html"])
         contact_sheet.write_contact_sheet(fitted, examples, queries, found, knowledge, page)
-    return found, doubts, worth
+    return found, doubts

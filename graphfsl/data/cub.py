@@ -10,7 +10,7 @@ from graphfsl.data.images import image_at
 from knowledge.attributes import Attributes
 from knowledge.common.download import Download
 from knowledge.common.errors import reading
-from knowledge.tables import read_text
+from knowledge.common.text import read_text
 
 ARCHIVE = Download(
     "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz",

@@ -7,37 +7,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from graphfsl.data.decoding import ImageFit
 from graphfsl.data.images import ImageFile
 from knowledge.common.errors import InputError, some, unknown_name
 
 SPLITS = ("train", "val", "test")
+NO_LABEL = ""
+"""The class of examples that have none."""
 _VALUES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """Examples with one class each.
-
-    Args:
-        examples: Features [n, d] or uint8 images [n, height, width, channels]; or a function
-            that returns them, which is called once, when `x` is first needed.
-        y: Each example's position in `classes` [n].
-        classes: Class names [C].
-        class_split: `train`, `val` or `test` for each class [C].
-        attributes: Class attributes [C, m], named by `attribute_names` [m].
-        hierarchy: (child, parent) pairs over class names and coarser names.
-        paths: Where each example came from [n].
-        test: True for the held-out rows of seen classes [n].
-        weak: Examples whose classes are inner nodes of a hierarchy. No episode draws from them.
-        row_split: For weak examples, the split of the class that each one shows, if known [n].
-        files: The image files, if the examples are read from some.
-        encoder: The encoder that made the features, at `image_size`, if that is known.
-        name: What messages call the data.
-        source: Arguments of `load_dataset` that read the data again.
-    """
-
-    examples: np.ndarray | Callable[[], np.ndarray] = field(repr=False)
+class _Fields:
+    examples: Any = field(repr=False)
     y: np.ndarray = field(repr=False)
     classes: Sequence[str] = field(repr=False)
     class_split: Sequence[str] | None = field(default=None, repr=False)
@@ -53,8 +37,36 @@ class Dataset:
     source: dict[str, str] | None = None
     weak: "Dataset | None" = field(default=None, repr=False)
     row_split: Sequence[str] | None = field(default=None, repr=False)
+    image_fit: ImageFit | None = None
 
-    def __post_init__(self) -> None:
+
+class Dataset(_Fields):
+    """Examples with one class each.
+
+    Args:
+        x: Features [n, d] or uint8 images [n, height, width, channels]; or a function that
+            returns them, which is called once, when they are first needed.
+        y: Each example's position in `classes` [n].
+        classes: Class names [C].
+        class_split: `train`, `val` or `test` for each class [C].
+        attributes: Class attributes [C, m], named by `attribute_names` [m].
+        hierarchy: (child, parent) pairs over class names and coarser names.
+        paths: Where each example came from [n].
+        test: True for the held-out rows of seen classes [n].
+        weak: Examples whose classes are inner nodes of a hierarchy. No episode draws from them.
+        row_split: For weak examples, the split of the class that each one shows, if known [n].
+        files: The image files, if the examples are read from some.
+        encoder: The encoder that made the features, at `image_size` and by `image_fit`, if known.
+        name: What messages call the data.
+        source: Arguments of `load_dataset` that read the data again.
+    """
+
+    def __init__(
+        self, x: ArrayLike | Callable[[], np.ndarray] | None = None, *others: Any, **named: Any
+    ) -> None:
+        # The field is `examples`, so that copying a data set does not compute `x`.
+        examples = named.pop("examples", None)
+        super().__init__(examples if x is None else x, *others, **named)
         y, count = np.asarray(self.y), len(self.classes)
         for key in ("classes", "class_split", "row_split"):
             if getattr(self, key) is not None:
@@ -109,6 +121,11 @@ class Dataset:
     def holds_images(self) -> bool:
         return self.files is not None or (self.encoder is None and self.x.ndim == 4)
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        """How the features were made, as far as that is known."""
+        return {key: getattr(self, key) for key in ("encoder", "image_size", "image_fit")}
+
     @cached_property
     def counts(self) -> np.ndarray:
         """Examples per class [C]."""
@@ -133,8 +150,15 @@ class Dataset:
     def relabelled(self, rows: np.ndarray, y: np.ndarray, classes: Sequence[str]) -> "Dataset":
         """These rows as examples of other classes."""
         paths, files = (_pick(values, rows) for values in (self.paths, self.files))
-        origin = {"encoder": self.encoder, "image_size": self.image_size, "name": self.name}
-        return Dataset(lambda: self.x[rows], y, classes, paths=paths, files=files, **origin)  # type: ignore[arg-type]
+        return Dataset(
+            lambda: self.x[rows],
+            y,
+            classes,
+            paths=paths,
+            files=files,
+            name=self.name,
+            **self.origin,
+        )
 
     def subset(self, keep: np.ndarray) -> "Dataset":
         """The rows where `keep` is true, and the classes that still have one."""

@@ -3,16 +3,18 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from graphfsl.data.arrays import read_array
-from graphfsl.data.dataset import Dataset
+from graphfsl.data.dataset import NO_LABEL, Dataset
+from graphfsl.data.decoding import ImageFit
 from knowledge.common.archives import open_zip
 from knowledge.common.errors import InputError, reading, some
-from knowledge.common.files import refuse_newer, replacing
+from knowledge.common.files import refuse_newer, refuse_unwritable, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _REMEDY = "Save it with numpy.savez, with names as string arrays and no Python objects."
 
 
@@ -42,12 +44,15 @@ def read_features(path: Path, *, labelled: bool = True) -> Dataset:
         if "format_version" in keys:
             refuse_newer(path, int(read("format_version")), FORMAT_VERSION)
         if not labelled:
-            keys &= {"paths", "encoder", "image_size"}
+            keys &= {"paths", "encoder", "image_size", "image_fit"}
+        fit = "crop" if "encoder" in keys else None  # all that format version 1 did
+        if "image_fit" in keys and (fit := str(read("image_fit"))) not in get_args(ImageFit):
+            raise ValueError(f"image_fit is {fit!r}, and must be whole or crop")
         examples = cache(lambda: read("x"))
         data = Dataset(
             examples=examples,
             y=read("y") if labelled else np.zeros(len(examples()), int),
-            classes=texts("classes") if labelled else [""],
+            classes=texts("classes") if labelled else [NO_LABEL],
             class_split=splits("class_split"),
             attributes=read("attributes") if "attributes" in keys else None,
             attribute_names=texts("attribute_names") if "attribute_names" in keys else None,
@@ -58,6 +63,7 @@ def read_features(path: Path, *, labelled: bool = True) -> Dataset:
             test=read("test").astype(bool) if "test" in keys else None,
             encoder=str(read("encoder")) if "encoder" in keys else None,
             image_size=int(read("image_size")) if "image_size" in keys else None,
+            image_fit=fit,
             name=str(path),
         )
         if not keys & {"weak_x", "weak_y", "weak_classes"}:
@@ -67,9 +73,8 @@ def read_features(path: Path, *, labelled: bool = True) -> Dataset:
             read("weak_y"),
             texts("weak_classes"),
             row_split=splits("weak_split"),
-            encoder=data.encoder,
-            image_size=data.image_size,
             name=f"the weak examples of {path}",
+            **data.origin,
         )
         return replace(data, weak=weak)
 
@@ -77,6 +82,7 @@ def read_features(path: Path, *, labelled: bool = True) -> Dataset:
 def refuse_to_overwrite(path: Path) -> None:
     if path.suffix != ".npz":
         raise InputError(f"A feature file's name must end in .npz, and {path} does not.")
+    refuse_unwritable(path)
     if path.exists():
         with reading(path, "Choose another --out."), np.load(path) as earlier:
             if "encoder" not in earlier:
@@ -87,7 +93,7 @@ def refuse_to_overwrite(path: Path) -> None:
 
 def write_features(data: Dataset, path: Path) -> None:
     keys = ("x", "y", "classes", "class_split", "attributes", "attribute_names", "paths", "test")
-    values = {key: getattr(data, key) for key in (*keys, "encoder", "image_size")}
+    values = {key: getattr(data, key) for key in keys} | data.origin
     if weak := data.weak:
         values |= {"weak_x": weak.x, "weak_y": weak.y, "weak_classes": weak.classes}
         values["weak_split"] = weak.row_split

@@ -49,7 +49,7 @@ def make_glyphs(image_size: int | None = None) -> Dataset:
     y = np.arange(len(alphabet)).repeat(len(FONTS) * _DRAWINGS_PER_FONT)
     return Dataset(
         examples=lambda: cached_array(
-            key, (len(y), size, size, 1), np.uint8, lambda x: np.copyto(x, _render(alphabet, size))
+            key, (len(y), size, size, 1), np.uint8, lambda: [_render(alphabet, size)]
         ),
         y=y,
         classes=names,

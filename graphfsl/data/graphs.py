@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphfsl.data.dataset import Dataset
-from graphfsl.data.image_table import is_image_table
-from graphfsl.data.sources import BUILT_IN, load_dataset
+from graphfsl.data.image_columns import image_rows
+from graphfsl.data.image_finder import has_image_suffix
+from graphfsl.data.image_table import read_image_table
+from graphfsl.data.sources import BUILT_IN, labelled_rows, load_dataset
 from knowledge.attributes import ATTRIBUTE_NEIGHBOURS, Attributes, read_attributes
 from knowledge.build import build
-from knowledge.class_list import ClassList, Corrections, read_class_list
+from knowledge.class_list import ClassList, Corrections, is_class_header, read_class_list
 from knowledge.common.errors import InputError
 from knowledge.conceptnet import ConceptNet, Walk
 from knowledge.edge_table import hierarchy_edges, read_edges
 from knowledge.graph import CategoryGraph
 from knowledge.names import NameIndex
+from knowledge.tables import SEPARATORS, Table
 from knowledge.wordnet import WordNet
 
 
@@ -73,9 +76,10 @@ def build_graph(
         attributes = read_attributes(Path(attributes))
     own_edges = []
     if edges is not None:
-        nested = _is_data(edges)
         own_edges = (
-            hierarchy_edges(load_dataset(edges).hierarchy) if nested else read_edges(Path(edges))
+            read_edges(Table(Path(edges)))
+            if _is_table(edges)
+            else hierarchy_edges(load_dataset(edges, root=root).hierarchy)
         )
     if isinstance(wordnet, str | Path):
         wordnet = WordNet(wordnet)
@@ -92,11 +96,21 @@ def build_graph(
     )
 
 
-def _is_data(source: str | Path) -> bool:
+def _is_table(source: str | Path) -> bool:
     path = Path(source)
-    if source in BUILT_IN or not path.is_file() or path.suffix.lower() in (".npz", ".zip"):
-        return True
-    return is_image_table(path)
+    return source not in BUILT_IN and path.is_file() and path.suffix.lower() not in (".npz", ".zip")
+
+
+def _labels_images(table: Table, root: Path | None) -> bool:
+    """As opposed to a list of classes, which may give a picture of each."""
+    if rows := table.find(is_class_header):
+        is_list = len({(row.get("name"), row.get("parent")) for row in rows}) == len(rows)
+        if is_list and not has_image_suffix(rows[0].get("name")):
+            return False
+    # A bare name is a class, even if a picture of that name lies beside the list.
+    separated = any(len(record.cells) > 1 for mark in SEPARATORS for record in table.head(mark))
+    named = any(has_image_suffix(cell) for record in table.head(" ") for cell in record.cells)
+    return (separated or named) and image_rows(table, root) is not None
 
 
 def _read_classes(
@@ -107,9 +121,12 @@ def _read_classes(
         if path.suffix.lower() == ".mat" or (path / "att_splits.mat").exists():
             attributes = read_attributes(path)
             return ClassList(attributes.classes), attributes
-        if not _is_data(classes):
-            return read_class_list(path), None
-        classes = load_dataset(classes, root=root)
+        if not _is_table(classes):
+            classes = load_dataset(classes, root=root)
+        elif _labels_images(table := Table(path), folder := Path(root) if root else None):
+            classes = labelled_rows(read_image_table(table, folder))
+        else:
+            return read_class_list(table), None
     if not isinstance(classes, Dataset):
         return ClassList(list(map(str, classes))), None
     listed = ClassList(list(classes.classes), classes.hierarchy)

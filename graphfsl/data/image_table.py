@@ -1,63 +1,81 @@
 """A table of image paths and labels, and miniImageNet, which is three of them."""
 
+import logging
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from graphfsl.data.dataset import SPLITS, Dataset
+import numpy as np
+
+from graphfsl.data.dataset import NO_LABEL, SPLITS, Dataset
+from graphfsl.data.folder_names import SPLIT_NAMES
+from graphfsl.data.image_columns import NAME_THEM, ImageRows, image_rows
 from graphfsl.data.image_sets import labelled_images
 from graphfsl.data.images import ImageFile, image_at
-from graphfsl.data.splits import SPLIT_NAMES, from_row_splits
+from graphfsl.data.splits import from_row_splits
 from knowledge.common.errors import InputError, some
+from knowledge.common.text import WORKBOOKS
 from knowledge.names import squash
-from knowledge.tables import Row, find_table, read_table, warn_of_unused
+from knowledge.tables import Row, Table
 
-SUFFIXES = (".csv", ".tsv", ".txt")
-_PATHS = ("path", "file", "filename", "filepath", "image", "imagepath")
-_LABELS = ("label", "name", "category")
+log = logging.getLogger("graphfsl")
+
+SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS)
+UNKNOWN = "unknown"
+"""What `predict --unknown` calls an image of no class."""
+_LABELS = (
+    {"label"},
+    {"labels", "labelname", "class", "classes", "classname", "category", "name", "target"},
+    {"labelid", "classid", "categoryid"},
+)
+_ONE_HOT = {"1": True, "1.0": True, "1,0": True, "true": True} | dict.fromkeys(
+    ("0", "0.0", "0,0", "false", ""), False
+)
 _MINI_IMAGENET = (
     "miniImageNet is not downloaded, since ImageNet's terms forbid passing it on. Give as --root "
     "a folder with images/ and Ravi and Larochelle's train.csv, val.csv and test.csv."
 )
 
 
-def _is_header(columns: list[str]) -> bool:
-    return bool(_path_column(columns)) and any(name in columns for name in _LABELS)
+def read_image_table(
+    table: Table,
+    root: Path | None,
+    image_size: int | None = None,
+    columns: Sequence[str] | None = None,
+) -> Dataset:
+    """`columns` names the path and label columns. Unlabelled rows get the class `NO_LABEL`."""
+    rows, column, finder = _image_rows(table, root, columns[0] if columns else None)
+    named = {squash(name): name for name in rows[0].cells}
+    if is_prediction := {"label", "probability", "secondlabel"} <= named.keys():
+        rows = [r for r in rows if r.get(named["label"]) or not r.get(named.get("error", ""))]
+    if columns and squash(columns[1]) not in named:
+        raise InputError(f"{table.path} has no column {columns[1]!r}. {table.found()}")
+
+    others = [name for name in rows[0].cells if name not in (column, named.get("split"))]
+    if columns:
+        labels = [row.required(named[squash(columns[1])]) for row in rows]
+    elif is_prediction:
+        labels = _predicted_labels(rows, named["label"], named["secondlabel"])
+    else:
+        labels = _labels(rows, others, table)
+    split = None
+    if any(row.get(named.get("split", "")) for row in rows):
+        split = [_split(row, named["split"]) for row in rows]
+    files = _files(ImageRows(rows, column, finder))
+    return _dataset(files, labels, split, image_size, str(table.path))
 
 
-def _path_column(columns: Iterable[str]) -> str:
-    plain = {squash(column): column for column in columns}
-    return next((plain[name] for name in _PATHS if name in plain), "")
-
-
-def is_image_table(path: Path) -> bool:
-    """As opposed to a list of classes, which may give a picture of each."""
-    rows = find_table(path, _is_header) if path.suffix.lower() in SUFFIXES else None
-    classes = {(row.get("name"), row.get("parent")) for row in rows or ()}
-    return rows is not None and len(classes) < len(rows)
-
-
-def read_image_table(path: Path, root: Path | None, image_size: int | None) -> Dataset:
-    """Paths are relative to `root`, or else to the table. A `split` column is optional."""
-    rows, split = _read(path), None
-    if any(row.get("split") for row in rows):
-        for row in rows:
-            if row.required("split").lower() not in SPLIT_NAMES:
-                raise row.error(f"split is {row.get('split')!r}. Use train, val or test.")
-        split = [SPLIT_NAMES[row.get("split").lower()] for row in rows]
-    return _dataset(rows, split, root or path.parent, image_size, str(path))
-
-
-def listed_images(path: Path) -> list[ImageFile]:
-    """The images of a table with a path column, whatever else it holds."""
-    rows = read_table(path, lambda columns: bool(_path_column(columns)), "path")
-    return [image_at(_path(row, path.parent)) for row in rows]
-
-
-def _path(row: Row, folder: Path) -> Path:
-    return folder / row.required(_path_column(row.cells) or "path").replace("\\", "/")
+def listed_images(
+    path: Path, root: Path | None = None, column: str | None = None
+) -> list[ImageFile]:
+    """The images of a table, whatever else it holds. A missing one fails when it is read."""
+    table = Table(path)
+    rows, column, finder = (column and image_rows(table, root, column)) or _image_rows(table, root)
+    cells = [(row, _unguarded(row.required(column))) for row in rows]
+    return [_only(finder.find(cell), row) or image_at(finder.path(cell)) for row, cell in cells]
 
 
 def read_mini_imagenet(root: Path | None, image_size: int | None) -> Dataset:
@@ -65,44 +83,113 @@ def read_mini_imagenet(root: Path | None, image_size: int | None) -> Dataset:
     folder = next((place for place in places if (place / "train.csv").is_file()), None)
     if root is None or folder is None:
         raise InputError(_MINI_IMAGENET)
-    tables = {split: _read(folder / f"{split}.csv") for split in SPLITS}
-    rows = [row for table in tables.values() for row in table]
-    split = [name for name, table in tables.items() for _ in table]
-    return _dataset(rows, split, root / "images", image_size, "mini-imagenet")
+    parts = [read_image_table(Table(folder / f"{split}.csv"), root / "images") for split in SPLITS]
+    files = [file for part in parts for file in part.files or ()]
+    labels = [part.classes[i] for part in parts for i in part.y.tolist()]
+    split = np.repeat(SPLITS, list(map(len, parts))).tolist()
+    return _dataset(files, labels, split, image_size, "mini-imagenet")
 
 
-def _read(path: Path) -> list[Row]:
-    rows = read_table(path, _is_header, "path and label")
-    warn_of_unused(rows, (_path_column(rows[0].cells), _label_column(rows), "split"))
-    return rows
-
-
-def _label_column(rows: Sequence[Row]) -> str:
-    found = [name for name in _LABELS if any(row.get(name) for row in rows)]
-    if len(found) > 1 and "label" not in found:
-        raise InputError(f"{rows[0].path} has two columns that may hold the class. Name one label.")
-    return found[0] if found else "label"
-
-
-def _dataset(
-    rows: list[Row], split: list[str] | None, folder: Path, image_size: int | None, name: str
-) -> Dataset:
-    column, first_row, spellings = _label_column(rows), dict[Path, Row](), defaultdict(set)
-    for row in rows:
-        path = _path(row, folder)
-        if first_row.setdefault(path, row) is not row:
-            raise row.error(f"{path.name} is listed twice. Keep one row for each image.")
-        if not path.is_file():
-            raise row.error(f"there is no {path}. Correct it, or give the images' --root.")
-    labels = [" ".join(unicodedata.normalize("NFC", row.required(column)).split()) for row in rows]
+def refuse_alike_labels(labels: Iterable[str], where: str) -> None:
+    spellings = defaultdict(set)
     for label in labels:
         spellings[label.casefold()].add(label)
     if unclear := [" and ".join(sorted(found)) for found in spellings.values() if len(found) > 1]:
         raise InputError(
-            f"In {name}, these labels differ only in case: {some(unclear)}. Spell each class in "
+            f"In {where}, these labels differ only in case: {some(unclear)}. Spell each class in "
             "one way, and different classes differently."
         )
+
+
+def _image_rows(table: Table, root: Path | None, column: str | None = None) -> ImageRows:
+    if (found := image_rows(table, root, column)) is None:
+        which = f"a column {column!r} that names" if column else "a column that names"
+        raise InputError(
+            f"{table.path} needs {which} images in {root or table.path.absolute().parent}. "
+            f"{table.found()} Give the images' --root, or name the path and label --columns."
+        )
+    return found
+
+
+def _labels(rows: list[Row], columns: list[str], table: Table) -> list[str]:
+    columns = [c for c in columns if any(row.get(c) for row in rows) and not _is_index(c, rows)]
+    tiers = ([c for c in columns if squash(c) in names] for names in _LABELS)
+    found = next(filter(None, tiers), [])
+    is_one_hot = len(columns) > 1 and all(
+        row.get(column).lower() in _ONE_HOT for row in rows for column in columns
+    )
+    if is_one_hot and (not found or len(columns) > 2):  # label and is_valid may both be 0 or 1
+        return [_hot_column(row, columns) for row in rows]
+    if len(found := found or columns) != 1:
+        fault = "two columns that may hold" if len(found) == 2 else "no clear column for"
+        listed = some(rows[0].cells, 20)
+        raise InputError(
+            f"{table.path} has {fault} the class. Its columns are: {listed}. {NAME_THEM}"
+        )
+    if unused := [column for column in columns if column != found[0]]:
+        log.info("Took the classes of %s from %s, not from %s.", table.path, *found, some(unused))
+    return [row.required(found[0]) for row in rows]
+
+
+def _is_index(column: str, rows: list[Row]) -> bool:
+    """The row numbers that pandas and R write."""
+    is_nameless = squash(column).startswith("unnamed") or squash(column) in ("id", "index")
+    return is_nameless and len({row.get(column) for row in rows}) == len(rows)
+
+
+def _hot_column(row: Row, columns: list[str]) -> str:
+    hot = [column for column in columns if _ONE_HOT[row.get(column).lower()]]
+    if len(hot) > 1:
+        raise row.error(f"{some(hot)} are all marked, and an image has one class. {NAME_THEM}")
+    return hot[0] if hot else NO_LABEL
+
+
+def _predicted_labels(rows: list[Row], first: str, second: str) -> list[str]:
+    """`unknown` is a real class only if it was ever a runner-up."""
+    is_class = any(row.get(second) == UNKNOWN for row in rows)
+    labels = (row.get(first) for row in rows)
+    return [NO_LABEL if label.lower() == UNKNOWN and not is_class else label for label in labels]
+
+
+def _split(row: Row, column: str) -> str:
+    if row.required(column).lower() not in SPLIT_NAMES:
+        raise row.error(f"split is {row.get(column)!r}. Use train, val or test.")
+    return SPLIT_NAMES[row.get(column).lower()]
+
+
+def _files(table: ImageRows) -> list[ImageFile]:
+    files: dict[str, ImageFile] = {}
+    for row in table.rows:
+        cell = _unguarded(row.required(table.column))
+        if (file := _only(table.finder.find(cell), row)) is None:
+            path = table.finder.path(cell)
+            raise row.error(f"there is no {path}. Correct it, or give the images' --root.")
+        if str(file) in files:
+            raise row.error(f"{file.name.name} is listed twice. Keep one row for each image.")
+        files[str(file)] = file
+    return list(files.values())
+
+
+def _only(found: list[ImageFile], row: Row) -> ImageFile | None:
+    if len(found) > 1:
+        raise row.error(f"this could mean {some(file.name for file in found)}. Give the full name.")
+    return found[0] if found else None
+
+
+def _unguarded(cell: str) -> str:
+    """Less the apostrophe that keeps a spreadsheet from running the cell."""
+    return re.sub(r"^'(?=[-=+@])", "", cell)
+
+
+def _dataset(
+    files: list[ImageFile],
+    labels: list[str],
+    split: list[str] | None,
+    image_size: int | None,
+    name: str,
+) -> Dataset:
+    labels = [" ".join(unicodedata.normalize("NFC", _unguarded(text)).split()) for text in labels]
     classes = sorted(set(labels))
+    refuse_alike_labels(classes, name)
     more: dict[str, Any] = from_row_splits(labels, split, classes, name) if split else {}
-    files = [image_at(path) for path in first_row]
     return labelled_images(files, labels, classes, image_size, name=name, **more)

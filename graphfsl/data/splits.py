@@ -1,8 +1,11 @@
 """Which classes, and which rows, are for training, validation and testing."""
 
 import logging
+import os
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +15,6 @@ from graphfsl.data.keyed import keyed_bits
 from knowledge.common.errors import InputError, some
 
 log = logging.getLogger("graphfsl")
-
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 def from_row_splits(
@@ -37,9 +34,11 @@ def random_class_split(data: Dataset, ways: int, seed: int) -> list[str]:
     """About 64/16/20% of the classes. No part is smaller than `ways`; validation may be empty."""
     count = len(data.classes)
     if count < 2 * ways:
+        fewer = f" To train anyway, pass --ways {count // 2}." if count >= 4 else ""
         raise InputError(
             f"{data.name} has {count} classes and no split. Training {ways}-way needs {ways} "
-            f"classes to train on and {ways} others to test on. Lower --ways or add classes."
+            f"classes to train on and {ways} others to test on. Telling these classes apart needs "
+            f"no training.{fewer}\nRun: {_predict_command(data)}"
         )
     test = max(ways, round(0.2 * count))
     val = max(ways, round(0.16 * count))
@@ -47,6 +46,20 @@ def random_class_split(data: Dataset, ways: int, seed: int) -> list[str]:
         val = 0
     parts = np.repeat(SPLITS, [count - val - test, val, test])
     return parts[keyed_bits(seed, np.arange(count)).argsort()].tolist()
+
+
+def _predict_command(data: Dataset) -> str:
+    """With the data's own training and test folders, if it has a folder for each."""
+    queries, support = "NEW_PHOTOS", data.name
+    if data.test is not None and data.files and data.test.any() and not data.test.all():
+        tested, trained = (
+            Path(os.path.commonpath(np.array(data.paths)[rows].tolist()))
+            for rows in (data.test, ~data.test)
+        )
+        if tested.is_dir() and not trained.is_relative_to(tested):
+            queries = str(tested)
+            support = support if tested.is_relative_to(trained) else str(trained)
+    return shlex.join(["graphfsl", "predict", queries, "--support", support])
 
 
 def hold_out(y: np.ndarray, share: float, *keys: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from knowledge.common.errors import reading
+from knowledge.common.errors import InputError, reading, some
 
 _REMEDY = "Give a Hugging Face model with safetensors weights, or a local folder that holds one."
 
@@ -25,7 +25,9 @@ def model_folder(name: str) -> Path:
             ):
                 return folder
         patterns = ["*.json", "*.safetensors", "*.txt", "*.model"]
-        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
+        # No subfolder, but for the one in which sentence encoders say how they pool.
+        skipped = ["[!1]*/*"]
+        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=skipped))
 
 
 def load_model(name: str) -> tuple[Any, bool]:
@@ -42,4 +44,13 @@ def load_model(name: str) -> tuple[Any, bool]:
             trust_remote_code=False,
             output_loading_info=True,
         )
-    return model.float().eval(), not any("pooler" in key for key in report["missing_keys"])
+    missing = [key for key in report["missing_keys"] if "mask_token" not in key]
+    # T5's encoder is often saved alone, and it is all that gives features.
+    if untrained := [
+        key for key in missing if "pooler" not in key and not key.startswith("decoder.")
+    ]:
+        raise InputError(
+            f"{name} has no weights for {some(sorted(untrained), 3)}, which would be random. "
+            "Give another model."
+        )
+    return model.float().eval(), not any("pooler" in key for key in missing)

@@ -3,27 +3,25 @@
 import hashlib
 import logging
 import os
-import sqlite3
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from lightning_fabric import Fabric
 from PIL import Image
 
 from graphfsl.data import Dataset, load_dataset
 from graphfsl.data.features import refuse_to_overwrite, write_features
-from graphfsl.data.images import ImageFile, images_of
+from graphfsl.data.images import ImageFile, UnreadableImages, images_of, noting
 from graphfsl.encoders.pretrained import EncoderLike, ImageEncoder, as_image_encoder
 from graphfsl.kernels.transfer import upload
+from graphfsl.training.feature_cache import FeatureCache
 from graphfsl.training.hardware import make_fabric, precision_of
 from graphfsl.training.team import from_all, refuse_different
-from knowledge.common.errors import InputError, reading
-from knowledge.common.files import cache_path
+from knowledge.common.errors import InputError
 from knowledge.common.progress import progress_bar
 
 log = logging.getLogger("graphfsl")
@@ -72,6 +70,7 @@ def embedded(data: Dataset, encoder: ImageEncoder, fabric: Fabric) -> Dataset:
         weak=data.weak and embedded(data.weak, encoder, fabric),
         encoder=encoder.name,
         image_size=encoder.image_size,
+        image_fit=encoder.image_fit,
     )
 
 
@@ -79,48 +78,56 @@ def embed_files(files: Sequence[ImageFile], encoder: ImageEncoder, fabric: Fabri
     """Features [n, d]. Each process embeds its share of the files."""
     refuse_different(fabric, ([file.name for file in files], encoder.name, encoder.image_size))
     places = np.array_split(np.arange(len(files)), fabric.world_size)[fabric.global_rank]
-    shares = from_all(fabric, _embed_share([files[place] for place in places], encoder, fabric))
+    faults: dict[str, str] = {}
+    own = _embed_share([files[place] for place in places], encoder, fabric, faults)
+    shares, all_faults = zip(*from_all(fabric, (own, faults)), strict=True)
+    if any(all_faults):
+        raise UnreadableImages(dict(sorted(item for part in all_faults for item in part.items())))
     return np.stack([np.frombuffer(row, np.float32) for share in shares for row in share])
 
 
-def _embed_share(files: Sequence[ImageFile], encoder: ImageEncoder, fabric: Fabric) -> list[bytes]:
-    """The cache is keyed by content and saved after each batch."""
-    path = cache_path(
-        "features", (encoder.fingerprint, encoder.image_size, precision_of(fabric)), ".db"
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        closing(sqlite3.connect(path, timeout=60)) as cache,
-        ThreadPoolExecutor(os.cpu_count()) as pool,
-    ):
-        keys = list(pool.map(lambda file: hashlib.sha256(file.content()).digest(), files))
-        with reading(path, "Delete that cache file."):
-            cache.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, x BLOB)")
-            query = "SELECT image, x FROM features WHERE image = ?"
-            found = dict(row for key in keys for row in cache.execute(query, (key,)))
-        todo = list(
-            {key: file for key, file in zip(keys, files, strict=True) if key not in found}.items()
-        )
+def _embed_share(
+    files: Sequence[ImageFile], encoder: ImageEncoder, fabric: Fabric, faults: dict[str, str]
+) -> list[bytes | None]:
+    """The cache is keyed by content and saved after each batch. A bad file adds to `faults`."""
+    size, fit, step = encoder.image_size, encoder.image_fit, _BATCH[fabric.device.type]
+    cache = FeatureCache((encoder.fingerprint, size, fit, precision_of(fabric)))
+    options = {"most_squares": encoder.most_squares, "resample": Image.Resampling.BICUBIC}
+    digest = noting(faults, lambda file: hashlib.sha256(file.content()).digest())
+    decode = noting(faults, lambda file: file.decode(size, "RGB", fit, **options))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        keys = list(pool.map(digest, files))
+        found = cache.read(filter(None, keys))
+        todo = {
+            key: file for key, file in zip(keys, files, strict=True) if key and key not in found
+        }
         if todo:
             log.info("Embedding %d images with %s.", len(todo), encoder.name)
-
-        def decode(item: tuple[bytes, ImageFile]) -> np.ndarray:
-            return item[1].decode(encoder.image_size, "RGB", Image.Resampling.BICUBIC)
-
-        step = _BATCH[fabric.device.type]
-        ahead = pool.map(decode, todo[:step])
+        new_keys, new_files = list(todo), list(todo.values())
+        ahead = pool.map(decode, new_files[:step])
         with progress_bar("Embedding", len(todo)) as show:
             for start in range(0, len(todo), step):
-                images = torch.from_numpy(np.stack(list(ahead)))
-                ahead = pool.map(decode, todo[start + step : start + 2 * step])
-                with fabric.autocast():
-                    rows = encoder(upload(images, fabric.device)).cpu().numpy()
-                fresh = {
-                    key: row.tobytes()
-                    for (key, _), row in zip(todo[start : start + step], rows, strict=True)
-                }
-                with cache:
-                    cache.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", fresh.items())
+                images = dict(zip(new_keys[start : start + step], ahead, strict=True))
+                ahead = pool.map(decode, new_files[start + step : start + 2 * step])
+                cache.write(fresh := _encode(images, encoder, fabric))
                 found |= fresh
                 show(start + step)
-    return [found[key] for key in keys]
+    for key, file in zip(keys, files, strict=True):
+        if key not in found and str(file) not in faults:  # a copy of another bad file
+            decode(file)
+    return [found.get(key) for key in keys]
+
+
+def _encode(
+    images: dict[bytes, np.ndarray | None], encoder: ImageEncoder, fabric: Fabric
+) -> dict[bytes, bytes]:
+    by_shape: dict[tuple[int, ...], dict[bytes, np.ndarray]] = defaultdict(dict)
+    features: dict[bytes, bytes] = {}
+    for key, image in images.items():
+        if image is not None:
+            by_shape[image.shape][key] = image
+    for group in by_shape.values():
+        with fabric.autocast():
+            rows = encoder(upload(np.stack(list(group.values())), fabric.device)).cpu().numpy()
+        features |= {key: row.tobytes() for key, row in zip(group, rows, strict=True)}
+    return features

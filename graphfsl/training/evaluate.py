@@ -7,13 +7,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from graphfsl.data import Dataset, load_dataset
+from lightning_fabric import Fabric
+
+from graphfsl.data import SPLITS, Dataset, load_dataset
 from graphfsl.encoders.pretrained import EncoderLike
 from graphfsl.episodes import EpisodeSampler, Protocol
 from graphfsl.models import find_method
-from graphfsl.training.graphs import GraphLike, for_hierarchy
+from graphfsl.training.graphs import GraphLike, check_coarse_labels, for_hierarchy
 from graphfsl.training.hardware import make_fabric, precision_of
-from graphfsl.training.inputs import DataLike, Inputs
+from graphfsl.training.inputs import DataLike, Inputs, reread
+from graphfsl.training.planning import with_class_split
 from graphfsl.training.predictor import Predictor
 from graphfsl.training.requests import check_request, refuse_for_zero_shot, resolve_task
 from graphfsl.training.run import Run
@@ -34,7 +37,7 @@ def evaluate(
     options: Mapping[str, Any] | None = None,
     encoder: EncoderLike | None = None,
     graph: GraphLike | None = None,
-    split: str = "test",
+    split: str | None = None,
     episodes: int = 1000,
     transductive: bool | None = None,
     known: DataLike | None = None,
@@ -45,6 +48,7 @@ def evaluate(
     drop_small_classes: bool | None = None,
     batch: int | None = None,
     seed: int = 0,
+    split_seed: int | None = None,
     device: str = "auto",
     precision: str = "auto",
     **protocol: Any,
@@ -52,23 +56,41 @@ def evaluate(
     """Score a trained `run`, or a `method` that needs no training, on the task that it is for.
 
     Few-shot episodes give an `Evaluation`, and the zero-shot task a `ZeroShotEvaluation`.
+    Given both, it scores the `method` as a baseline, on the data, split and episodes of the `run`.
 
     Args:
-        data: Default: the run's data, or else `glyphs`. Data with no split is evaluated whole.
+        data: Default: the run's data, or else `glyphs`.
+        split: Default: `test`, but all classes of data that neither it nor the run splits.
         options: The method's constructor options.
         encoder: For images. Default: facebook/dinov2-small for image files, else raw pixels.
         known: Classes that may shape priors. Default: the run's, or the data's training split.
         task: Default: the run's or the method's own, or few-shot if episodes are described.
         text: As in `train`, for a zero-shot `method`.
         seed: With the data and protocol, it alone selects the episodes.
+        split_seed: For a `method`, splits data that has no split as `train` would.
         **protocol: Fields of `Protocol`, such as `ways=20`. Default: the run's.
     """
-    if (run is None) == (method is None):
-        raise InputError("Give either --run (a trained run) or --method, and not both.")
+    if run is None and method is None:
+        raise InputError("Give a trained --run, or a --method that needs no training.")
+    if run is not None and split_seed is not None:
+        raise InputError("A run keeps the split that it was trained on. Omit --split-seed.")
     for name, value in (("episodes", episodes), ("batch", batch)):
         if value is not None and value < 1:
             raise InputError(f"--{name} must be at least 1, not {value}.")
     fabric = make_fabric(device, precision, together=True)
+    if run is not None and method is not None:
+        rival, run = Run.load(run.folder if isinstance(run, Run) else run), None
+        data = _data_of(rival, data, root, encoder, image_size, fabric)
+        settings, traits = rival.settings, find_method(method).traits
+        if task is None and not any(protocol.values()):
+            task = settings.problem.task if settings.problem.task in traits.tasks else None
+        if resolve_task(method, task) == "zero-shot":
+            graph, split_seed = graph or rival.graph, settings.data.split_seed
+        else:
+            protocol = asdict(settings.protocol.changed(**protocol))
+            drop_small_classes = drop_small_classes or settings.data.drop_small_classes
+            if transductive is None:
+                transductive = settings.problem.transductive and traits.transductive
     if method is not None and resolve_task(method, task) == "zero-shot":
         refuse_for_zero_shot(transductive=transductive, known=known, **protocol)
         refuse_split(split)
@@ -78,7 +100,7 @@ def evaluate(
             )
         dataset = load_dataset("glyphs" if data is None else data, root=root, image_size=image_size)
         given: dict[str, Any] = {"options": options, "graph": graph, "seed": seed, "text": text}
-        given |= {"encoder": encoder, "image_size": image_size}
+        given |= {"encoder": encoder, "image_size": image_size, "split_seed": split_seed}
         given |= {"device": device, "precision": precision}
         with tempfile.TemporaryDirectory() as out:
             run = train(dataset, method=method, task="zero-shot", out=out, **given)
@@ -98,7 +120,7 @@ def evaluate(
             return evaluate_zero_shot(predictor.run, dataset, fabric)
         dataset = _with_recorded_split(dataset, predictor.run)
         predictor.choose_graph(graph, dataset, dataset.classes)
-        dataset = for_hierarchy(dataset, settings.method, predictor.graph, settings.problem.seed)
+        dataset = for_hierarchy(dataset, settings.method, predictor.graph, settings.data.split_seed)
         sizes, seen = settings.protocol.changed(**protocol), settings.problem.task == "zero-shot"
         parts = ("train", "val") if seen else ("train",)
         trained = {name for name, part in settings.data.class_split.items() if part in parts}
@@ -107,9 +129,12 @@ def evaluate(
         )
     else:
         dataset = load_dataset("glyphs" if data is None else data, root=root, image_size=image_size)
-        inputs = Inputs.choose(dataset, encoder, image_size, fabric)
+        inputs = Inputs.choose(dataset, encoder, image_size, fabric, others=[known])
         dataset, sizes = inputs.adapt(dataset), Protocol().changed(**protocol)
+        if split in SPLITS or (split is None and split_seed is not None):
+            dataset = with_class_split(dataset, sizes, split_seed or 0)
         trained, drop = set(), bool(drop_small_classes)
+    split = split or "test"
     if dataset.class_split is None and split == "test":
         split = "all"
     sampler = EpisodeSampler(dataset, sizes, split=split, seed=seed, drop_small_classes=drop)
@@ -117,6 +142,7 @@ def evaluate(
         problem = {"ways": sizes.ways, "shots": sizes.labelled_shots, "seed": seed}
         predictor = Predictor.from_method(method, options, transductive, inputs, dataset, **problem)
         predictor.choose_graph(graph, dataset, dataset.classes)
+    check_coarse_labels(dataset, predictor.method, strict=False)
     check_request(predictor.method, predictor.model.method, sizes)
 
     evaluated = [dataset.classes[i] for i in dataset.class_ids(split)]
@@ -146,6 +172,23 @@ def evaluate(
     refuse_different(fabric, (report, batch, predictor.run and predictor.run.settings))
     scored = score_episodes(predictor.model, sampler, episodes, batch, fabric)
     return replace(scored, protocol=report | scored.protocol)
+
+
+def _data_of(
+    run: Run,
+    data: DataLike | None,
+    root: str | Path | None,
+    encoder: EncoderLike | None,
+    image_size: int | None,
+    fabric: Fabric,
+) -> Dataset:
+    """The run's examples and split, as its own features unless another `encoder` is asked for."""
+    settings, record = run.settings, run.settings.data
+    dataset = reread(record.source, data, root, image_size)
+    if encoder is None and settings.encoder == "identity":
+        dataset = Inputs.of_run(settings, None, image_size, fabric).adapt(dataset)
+    dataset = _with_recorded_split(dataset, run)
+    return for_hierarchy(dataset, settings.method, run.graph, record.split_seed)
 
 
 def _with_recorded_split(data: Dataset, run: Run) -> Dataset:

@@ -10,7 +10,7 @@ from graphfsl.data.weak import with_weak_examples
 from graphfsl.encoders.text import with_text, with_words
 from graphfsl.models import ZERO_SHOT, Traits, find_method
 from graphfsl.training.run import Run
-from knowledge.common.errors import InputError
+from knowledge.common.errors import InputError, some
 from knowledge.descriptions import described, refuse_undescribed
 from knowledge.graph import CategoryGraph
 from knowledge.names import NameIndex
@@ -106,3 +106,28 @@ def for_hierarchy(data: Dataset, method: str, graph: CategoryGraph | None, seed:
     """The data with weak examples, if the method needs them."""
     splits = weak_splits(find_method(method).traits)
     return with_weak_examples(data, graph, splits, seed) if splits and graph is not None else data
+
+
+def check_coarse_labels(data: Dataset, method: str, *, strict: bool = True) -> None:
+    """Say so if the method will pass over the photos that lie in a parent folder.
+
+    If they outnumber those of a folder inside it, the parent may well be meant as the class.
+    """
+    weak = data.weak
+    if weak is None or weak.row_split or find_method(method).traits.hierarchy != "none":
+        return
+    sizes = dict(zip(data.classes, data.counts.tolist(), strict=True))
+    for parent, count in zip(weak.classes, weak.counts.tolist(), strict=True):
+        inside = [child for child, above in data.hierarchy if above == parent and child in sizes]
+        if strict and any(sizes[child] < count for child in inside):
+            raise InputError(
+                f"In {data.name}, {parent} has {count} photos of its own, and also the folders "
+                f"{some(inside)}. If {parent} is the class, move their photos up into it. If "
+                "they are the classes, move its own photos into them, or away."
+            )
+    log.warning(
+        "%s cannot use the %d examples that are labelled only with a parent class: %s.",
+        method,
+        len(weak),
+        some(weak.classes),
+    )

@@ -1,24 +1,31 @@
 """Bringing any data into the form that a model takes."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from lightning_fabric import Fabric
 
 from graphfsl.data import Dataset, load_dataset
+from graphfsl.data.decoding import ImageFit
 from graphfsl.data.images import decode_images
-from graphfsl.data.sources import BUILT_IN
+from graphfsl.data.sources import load_source
 from graphfsl.encoders import BUILT_IN_ENCODERS
 from graphfsl.encoders.pretrained import (
     DEFAULT_ENCODER,
     EncoderLike,
     ImageEncoder,
     as_image_encoder,
+    recorded_name,
 )
 from graphfsl.training.embedding import embedded
 from graphfsl.training.settings import Settings
 from knowledge.common.errors import InputError, unknown_name
+
+log = logging.getLogger("graphfsl")
 
 DataLike = Dataset | str | Path
 
@@ -31,12 +38,14 @@ class Inputs:
         encoder: The model's own encoder: `identity`, or one of the built-in image encoders.
         pretrained: With `identity`, the frozen encoder that turns images into its features.
         image_size: The side of images, for whichever of the two takes them.
+        image_fit: How images are brought to that size. Both are None until some data settles them.
     """
 
     encoder: str
     pretrained: EncoderLike | None
     image_size: int | None
     fabric: Fabric
+    image_fit: ImageFit | None = None
 
     @staticmethod
     def choose(
@@ -46,8 +55,19 @@ class Inputs:
         fabric: Fabric,
         *,
         trains_encoder: bool = False,
+        others: Iterable[DataLike | None] = (),
     ) -> "Inputs":
-        """Unless one is trained, the default `encoder` is DINOv2, or pixels for drawings."""
+        """Unless one is trained, the default `encoder` is DINOv2, or pixels for drawings.
+
+        Images are embedded like the features among `others`, since those cannot be made again.
+        """
+        made = next(filter(None, map(_recorded_features, others)), None)
+        if made and data.holds_images and not (encoder is None and trains_encoder):
+            inputs = Inputs("identity", encoder or made.encoder, image_size, fabric)
+            if inputs.name == made.encoder:
+                inputs.adapt(made)
+                log.info("Embedding the images as %s was: %s.", made.name, _describe(**made.origin))
+                return inputs
         if encoder is None and not data.holds_images:
             return Inputs("identity", data.encoder, image_size, fabric)
         if encoder is None:
@@ -64,7 +84,9 @@ class Inputs:
     ) -> "Inputs":
         """The run's own. `encoder` may only bring it again, as a torch module must."""
         record = settings.data
-        inputs = Inputs(settings.encoder, record.encoder, record.image_size, fabric)
+        inputs = Inputs(
+            settings.encoder, record.encoder, record.image_size, fabric, record.image_fit
+        )
         if encoder is not None and encoder not in (settings.encoder, record.encoder):
             if record.encoder is None and settings.encoder != "identity":
                 raise InputError(f"This run's encoder is {settings.encoder}. Omit --encoder.")
@@ -83,42 +105,45 @@ class Inputs:
                 "The model takes features from an encoder that is not recorded, so it cannot take "
                 "images. Name that encoder with --encoder."
             )
-        return as_image_encoder(self.pretrained, self.image_size)
+        return as_image_encoder(self.pretrained, self.image_size, self.image_fit or "whole")
 
     @property
     def name(self) -> str | None:
         """The frozen encoder's name, without fetching a named model."""
-        if self.pretrained is None or (
-            isinstance(self.pretrained, str) and not Path(self.pretrained).is_dir()
-        ):
-            return self.pretrained
-        return self.frozen.name
+        if self.pretrained is None or isinstance(self.pretrained, str):
+            return self.pretrained and recorded_name(self.pretrained)
+        return as_image_encoder(self.pretrained).name
+
+    @property
+    def _own_size(self) -> int | None:
+        """The size to read images at, if the model takes them as they are."""
+        return None if self.encoder == "identity" else self.image_size
 
     def load(self, data: DataLike, root: str | Path | None = None) -> Dataset:
-        return self.adapt(
-            load_dataset(
-                data, root=root, image_size=None if self.encoder == "identity" else self.image_size
-            )
-        )
+        return self.adapt(load_dataset(data, root=root, image_size=self._own_size))
 
     def adapt(self, data: Dataset) -> Dataset:
-        """Embed images if the model takes features, and refuse features of another encoder."""
+        """Embed images if the model takes features, and refuse features made in another way."""
         if self.encoder != "identity":
+            self.image_fit = self.image_fit or "whole"
             if not (data.files and self.image_size):
                 return data
-            decode = partial(decode_images, data.files, self.image_size, "RGB")
+            decode = partial(decode_images, data.files, self.image_size, "RGB", self.image_fit)
             return replace(data, examples=decode, weak=data.weak and self.adapt(data.weak))
         if data.holds_images:
-            self.image_size = self.frozen.image_size
+            self.image_size, self.image_fit = self.frozen.image_size, self.frozen.image_fit
             return embedded(data, self.frozen, self.fabric)
-        if self.pretrained is None:  # the first encoder that any data records binds the rest
-            self.pretrained = data.encoder
+        # The first data that records how it was made binds the rest.
+        if self.image_size is None or self.image_fit is None:
+            self.image_fit = data.image_fit or self.image_fit
+        self.pretrained = data.encoder if self.pretrained is None else self.pretrained
         self.image_size = self.image_size or data.image_size
-        resized = len({data.image_size, self.image_size} - {None}) > 1
-        if data.encoder and self.name and (data.encoder != self.name or resized):
+        own = {"encoder": data.encoder and self.name, "image_size": self.image_size}
+        own["image_fit"] = self.image_fit
+        if data.encoder and any(value not in (None, own[k]) for k, value in data.origin.items()):
             raise InputError(
-                f"{data.name} was embedded by {data.encoder} at {data.image_size} pixels, but the "
-                f"model takes {self.name} at {self.image_size} pixels. Embed it again."
+                f"{data.name} was embedded by {_describe(**data.origin)}, but the model takes "
+                f"{_describe(**own)}. Embed it again, or give the images themselves."
             )
         return data
 
@@ -126,12 +151,28 @@ class Inputs:
         self, source: dict[str, str] | None, data: DataLike | None, root: str | Path | None
     ) -> Dataset:
         """`data`, or else what a run recorded as its `source`."""
-        if data is None:
-            if source is None:
-                raise InputError("This run was trained on data from memory. Give the data again.")
-            data = source["data"]
-            if data not in BUILT_IN and not Path(data).exists():
-                raise InputError(f"The run's data, {data}, is no longer there. Give its new path.")
-        if source is not None and data == source["data"]:
-            root = root or source.get("root")
-        return self.load(data, root)
+        return self.adapt(reread(source, data, root, self._own_size))
+
+
+def reread(
+    source: dict[str, str] | None,
+    data: DataLike | None,
+    root: str | Path | None,
+    image_size: int | None,
+) -> Dataset:
+    if source is not None and (data is None or data == source["data"]):
+        return load_source(source | ({"root": str(root)} if root else {}), image_size)
+    if data is None:
+        raise InputError("This run was trained on data from memory. Give the data again.")
+    return load_dataset(data, root=root, image_size=image_size)
+
+
+def _recorded_features(data: DataLike | None) -> Dataset | None:
+    if isinstance(data, str | Path) and Path(data).suffix.lower() == ".npz":
+        data = load_dataset(data)
+    return data if isinstance(data, Dataset) and data.encoder else None
+
+
+def _describe(encoder: Any, image_size: Any, image_fit: Any) -> str:
+    view = {"crop": ", cropped to their centre", "whole": ", whole"}.get(image_fit, "")
+    return f"{encoder}, with images of {image_size} pixels{view}"

@@ -11,6 +11,7 @@ from lightning_fabric import Fabric
 from torch import Tensor
 
 from graphfsl.data import Dataset
+from graphfsl.data.dataset import NO_LABEL
 from graphfsl.data.splits import hold_out
 from graphfsl.data.weak import Weak
 from graphfsl.episodes.relations import Relations
@@ -71,7 +72,7 @@ class Known:
             return Known(data, [name for name in names if name not in asked])
         rows = (
             data.rows_of(np.flatnonzero(np.isin(data.classes, list(asked))))
-            if data.classes != [""]
+            if data.classes != [NO_LABEL]
             else range(len(data))
         )
         theirs = {hash(data.x[row].tobytes()) for row in rows}

@@ -14,7 +14,12 @@ from graphfsl.training.settings import DataRecord
 
 
 def record_of(
-    data: Dataset, known: Dataset | None, inputs: Inputs, drop_small_classes: bool, problem: Problem
+    data: Dataset,
+    known: Dataset | None,
+    inputs: Inputs,
+    drop_small_classes: bool,
+    problem: Problem,
+    split_seed: int,
 ) -> DataRecord:
     assert data.class_split is not None
     class_split = dict(zip(data.classes, data.class_split, strict=True))
@@ -26,9 +31,11 @@ def record_of(
         source=data.source,
         fingerprint=_fingerprint(data),
         rows=row_digest(data),
-        test_rows=held_out_digest(data, problem.seed) if problem.classes else None,
+        test_rows=held_out_digest(data, split_seed) if problem.classes else None,
         encoder=inputs.name,
         image_size=inputs.image_size,
+        image_fit=inputs.image_fit,
+        split_seed=split_seed,
         example_shape=data.x.shape[1:],
         class_split=class_split,
         known_classes=names,

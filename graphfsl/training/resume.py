@@ -19,7 +19,7 @@ def refuse_changes(run: Run, given: Mapping[str, Any], options: Mapping[str, Any
     settings = run.settings
     stored = settings.model_dump() | settings.schedule.model_dump() | asdict(settings.protocol)
     stored |= {name: getattr(settings.problem, name) for name in ("seed", "transductive", "task")}
-    stored |= {"drop_small_classes": settings.data.drop_small_classes}
+    stored |= settings.data.model_dump(include={"drop_small_classes", "split_seed"})
     before = method_options(settings.method, settings.options)
     after = method_options(settings.method, {**settings.options, **options})
     changes = [(name, stored.get(name), value) for name, value in given.items()]
@@ -42,11 +42,11 @@ def same_data(
         dataset = with_extra_classes(dataset, extra)
     if dataset.class_split is None or (problem.classes and "val" not in dataset.class_split):
         dataset = dataset.with_split([record.class_split.get(c, "test") for c in dataset.classes])
-    dataset = for_hierarchy(dataset, run.settings.method, run.graph, problem.seed)
+    dataset = for_hierarchy(dataset, run.settings.method, run.graph, record.split_seed)
     others = (
         inputs.reload(record.known_source, known, root) if known or record.known_source else None
     )
-    now = record_of(dataset, others, inputs, record.drop_small_classes, problem)
+    now = record_of(dataset, others, inputs, record.drop_small_classes, problem, record.split_seed)
     if any(
         getattr(now, k) != getattr(record, k) for k in ("fingerprint", "known_classes", "test_rows")
     ):

@@ -1,7 +1,6 @@
 """Run folders: all that prediction needs, written so that a kill never leaves half a file."""
 
 import json
-import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,14 +10,21 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from graphfsl.training.model import Model
-from graphfsl.training.settings import FORMAT_VERSION, Settings
+from graphfsl.training.settings import FORMAT_VERSION, Settings, migrated
 from graphfsl.training.tensor_files import load_tensors, save_tensors
 from knowledge.common.errors import InputError, reading
-from knowledge.common.files import is_partial, refuse_newer, write_text
+from knowledge.common.files import (
+    is_partial,
+    refuse_newer,
+    refuse_unwritable,
+    scratch_beside,
+    write_text,
+)
 from knowledge.graph import CategoryGraph
 
 SETTINGS, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
 METRICS, CURVE, GRAPH = "metrics.jsonl", "curve.png", "graph.json"
+_UNBEGUN = ".unbegun-run.json"
 DAMAGED = "The run is damaged. Restore it from a copy, or train again."
 
 
@@ -69,17 +75,17 @@ class Run:
         if self.folder.exists():  # empty, and perhaps a mount point or the working directory
             self._begin()
             return
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder.parent) as scratch:
-            draft = Run(Path(scratch, "run"), self.settings, self.model, self.graph)
-            draft._begin()
-            draft.folder.rename(self.folder)
+        with scratch_beside(self.folder) as draft:
+            Run(draft, self.settings, self.model, self.graph)._begin()
+            draft.rename(self.folder)
 
     def _begin(self) -> None:
+        """The settings come first and get their name last, so they mark what a kill leaves."""
+        write_text(self.folder / _UNBEGUN, self.settings.model_dump_json(indent=1))
         if self.graph is not None:
             self.graph.save(self.folder / GRAPH)
-        write_text(self.folder / SETTINGS, self.settings.model_dump_json(indent=1))
         save_tensors(self.folder / WEIGHTS, self.model.state_dict())
+        (self.folder / _UNBEGUN).replace(self.folder / SETTINGS)
 
     def save(self, weights: Mapping[str, Tensor]) -> None:
         save_tensors(self.folder / WEIGHTS, weights)
@@ -107,8 +113,12 @@ def is_run(folder: Path) -> bool:
 def refuse_to_overwrite(folder: Path) -> None:
     if is_run(folder):
         raise InputError(f"{folder} already holds a run. Pass --resume, or choose another --out.")
-    if folder.exists() and (folder.is_file() or not all(map(is_partial, folder.iterdir()))):
+    leftovers = (_UNBEGUN, GRAPH, WEIGHTS) if (folder / _UNBEGUN).exists() else ()
+    if folder.is_file() or any(
+        not is_partial(path) and path.name not in leftovers for path in folder.glob("*")
+    ):
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
+    refuse_unwritable(folder / SETTINGS)
 
 
 def read_settings(folder: Path) -> Settings:
@@ -119,7 +129,7 @@ def read_settings(folder: Path) -> Settings:
         record = json.loads(path.read_bytes())
         refuse_newer(folder, record["format_version"], FORMAT_VERSION)
         try:
-            return Settings.model_validate(record)
+            return Settings.model_validate(migrated(record))
         except ValidationError as error:
             first = error.errors()[0]
             raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None

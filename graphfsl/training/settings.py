@@ -1,13 +1,16 @@
 """What a run records about itself: the content of `run.json`."""
 
+import unicodedata
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from graphfsl.data.decoding import ImageFit
 from graphfsl.episodes import Protocol
 from graphfsl.models import Problem
+from knowledge.common.archives import as_utf8
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Record(BaseModel):
@@ -37,13 +40,16 @@ class DataRecord(_Record):
 
     `encoder` is the frozen encoder that made its features, if that is known. `rows` is a digest of
     its labels and file names, and `test_rows` one of the rows that a zero-shot run left out.
+    `split_seed` draws what the data does not settle: its class split, test rows and weak examples.
     """
 
     source: dict[str, str] | None
     fingerprint: str
     encoder: str | None
     image_size: int | None
+    image_fit: ImageFit | None
     example_shape: tuple[int, ...]
+    split_seed: int
     class_split: dict[str, str]
     known_classes: list[str]
     known_source: dict[str, str] | None
@@ -82,3 +88,20 @@ class Settings(_Record):
     data: DataRecord
     outcome: Outcome = Outcome()
     validation: dict[str, float] | None = None
+
+
+def migrated(record: dict[str, Any]) -> dict[str, Any]:
+    """A `run.json` of any format version in today's form, with the same behaviour."""
+    if record["format_version"] == 1:
+        data = record["data"]
+        data |= {"image_fit": "crop", "split_seed": record["problem"]["seed"]}
+        source = (data["source"] or {}).get("data", ".npz").lower()
+        if not source.endswith(".npz"):
+            data["class_split"] = {_respelt(k, source): v for k, v in data["class_split"].items()}
+            data["known_classes"] = [_respelt(name, source) for name in data["known_classes"]]
+    return record | {"format_version": FORMAT_VERSION}
+
+
+def _respelt(name: str, source: str) -> str:
+    """A class folder's name as it is read today."""
+    return unicodedata.normalize("NFC", as_utf8(name) if source.endswith(".zip") else name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from knowledge.common.files import replacing
@@ -18,8 +18,9 @@ def save_tensors(
     path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
 ) -> None:
     plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    notes = (metadata or {}) | {"checksum": _checksum(plain, metadata or {})}
     with replacing(path) as scratch:
-        save_file(plain, scratch, (metadata or {}) | {"checksum": _checksum(plain, metadata or {})})
+        scratch.write_bytes(save(plain, notes))
 
 
 def load_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:

@@ -13,7 +13,7 @@ from graphfsl.episodes import Protocol
 from graphfsl.models import find_method, method_options
 from graphfsl.models.stages import trainable
 from graphfsl.training.fit import Fit
-from graphfsl.training.graphs import GraphLike, for_hierarchy, graph_for
+from graphfsl.training.graphs import GraphLike, check_coarse_labels, for_hierarchy, graph_for
 from graphfsl.training.hardware import make_fabric, precision_of
 from graphfsl.training.inputs import DataLike, Inputs
 from graphfsl.training.material import Material
@@ -76,6 +76,7 @@ def train(
     image_size: int | None = None,
     drop_small_classes: bool | None = None,
     seed: int | None = None,
+    split_seed: int | None = None,
     device: str = "auto",
     precision: str | None = None,
     **protocol: Any,
@@ -83,7 +84,7 @@ def train(
     """Train `method` on the training classes of `data`, and write the run to `out`.
 
     Args:
-        data: Default: `glyphs`. Data with no split is split by class with the seed.
+        data: Default: `glyphs`. Data with no split is split by class with `split_seed`.
         options: The method's constructor options.
         encoder: For images. Default: `conv4` if the method trains encoders, or else DINOv2.
         steps: The budget in steps, counted from the run's start. Default: the method's own.
@@ -93,6 +94,7 @@ def train(
             only the budget, the patience and the device may differ from it.
         extra_classes: For the zero-shot task, unseen classes of which there is no example.
         text: Whether a text encoder may describe classes for which there are no vectors.
+        seed: Draws the first weights and the episodes, but never the split.
         **protocol: Fields of `Protocol`, such as `ways=20`.
     """
     folder = Path(out)
@@ -104,7 +106,7 @@ def train(
         settings = read_settings(folder)
         run = Run(folder, settings, untrained_model(settings), read_graph(folder, settings))
         zero_shot = settings.problem.classes > 0
-        fixed = only_given(method=method, seed=seed, task=task)
+        fixed = only_given(method=method, seed=seed, split_seed=split_seed, task=task)
         fixed |= only_given(batch=batch, validate_every=validate_every, augment=augment, **protocol)
         fixed |= only_given(precision=None if precision == "auto" else precision)
         fixed |= only_given(drop_small_classes=drop_small_classes)
@@ -132,7 +134,7 @@ def train(
     if method is None:
         raise InputError(f"Give a --method: there is no run in {folder} to take it from.")
     options, seed, kind = method_options(method, options), seed or 0, find_method(method)
-    task = resolve_task(method, task)
+    task, split_seed = resolve_task(method, task), split_seed or 0
     fabric = make_fabric(device, precision or "auto", together=True)
     zero_shot = kind.traits.learns_zero_shot(task)
     if task == "zero-shot":
@@ -148,19 +150,22 @@ def train(
     schedule = make_schedule(defaults | (budget or {"steps": kind.default_steps}) | pacing)
     dataset = load_dataset("glyphs" if data is None else data, root=root, image_size=image_size)
     dataset = (
-        with_zero_shot_split(with_extra_classes(dataset, extra_classes), seed)
+        with_zero_shot_split(with_extra_classes(dataset, extra_classes), split_seed)
         if zero_shot
-        else with_class_split(dataset, sizes, seed)
+        else with_class_split(dataset, sizes, split_seed)
     )
+    check_coarse_labels(dataset, method, strict=False)
     others = None if known is None else load_dataset(known, root=root)
     names = list(dict.fromkeys([*dataset.classes, *(others.classes if others else ())]))
     knowledge = graph_for(method, graph, dataset, names, zero_shot=zero_shot, text=text)
-    dataset = for_hierarchy(dataset, method, knowledge, seed)
+    dataset = for_hierarchy(dataset, method, knowledge, split_seed)
     if not zero_shot:
         check_sizes(dataset, training, sizes, bool(drop_small_classes))
 
     trains_encoder = kind.traits.trains_encoder
-    inputs = Inputs.choose(dataset, encoder, image_size, fabric, trains_encoder=trains_encoder)
+    inputs = Inputs.choose(
+        dataset, encoder, image_size, fabric, trains_encoder=trains_encoder, others=[others]
+    )
     dataset = inputs.adapt(dataset)
     problem: dict[str, Any] = {"ways": sizes.ways, "shots": sizes.labelled_shots, "seed": seed}
     problem |= {"transductive": mode, "task": task, "classes": len(dataset.classes) * zero_shot}
@@ -185,7 +190,9 @@ def train(
         training_protocol=training,
         schedule=schedule,
         precision=precision_of(fabric),
-        data=record_of(dataset, others, inputs, bool(drop_small_classes), model.method.problem),
+        data=record_of(
+            dataset, others, inputs, bool(drop_small_classes), model.method.problem, split_seed
+        ),
         has_graph=knowledge is not None,
     )
     run = Run(folder, settings, model, knowledge)

@@ -44,7 +44,7 @@ def evaluate_zero_shot(run: Run, data: Dataset, fabric: Fabric) -> ZeroShotEvalu
     if not (column[data.y] >= seen).any():
         raise InputError(f"{data.name} has no example of an unseen class. Use graphfsl predict.")
     same_rows = row_digest(data) == settings.data.rows
-    if same_rows and held_out_digest(data, settings.problem.seed) != settings.data.test_rows:
+    if same_rows and held_out_digest(data, settings.data.split_seed) != settings.data.test_rows:
         raise InputError(
             f"{data.name} has the run's rows but other test marks, so rows that it trained on "
             "would be scored. Give the run's own data, or train again."
@@ -54,7 +54,7 @@ def evaluate_zero_shot(run: Run, data: Dataset, fabric: Fabric) -> ZeroShotEvalu
             f"{data.name} marks no test rows of seen classes, and its rows are not those that the "
             "run split. Give the run's own data, or a feature file with test."
         )
-    rows = np.flatnonzero(is_test_row(data, settings.problem.seed))
+    rows = np.flatnonzero(is_test_row(data, settings.data.split_seed))
     truth = torch.from_numpy(column[data.y[rows]])
     scored = Scored.by(method, encode_rows(run.model, data, fabric, rows), seen, fabric)
     result = scored.against(truth, float(run.model.decision.threshold))
@@ -79,8 +79,8 @@ def evaluate_zero_shot(run: Run, data: Dataset, fabric: Fabric) -> ZeroShotEvalu
     return replace(result, classes=names, protocol=report)
 
 
-def refuse_split(split: str) -> None:
-    if split != "test":
+def refuse_split(split: str | None) -> None:
+    if split not in (None, "test"):
         raise InputError(
             "A zero-shot model is fitted on its validation classes too, so only --split test is "
             "fair. train prints its validation scores, and run.json keeps them."

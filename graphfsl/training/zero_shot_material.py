@@ -29,7 +29,7 @@ _VALIDATION_SHARE, _CALIBRATION_SHARE = 0.2, 0.1
 
 def zero_shot_materials(run: Run, data: Dataset, fabric: Fabric) -> list["SeenClasses"]:
     """Test rows are dropped here, before anything is encoded."""
-    seed, order = run.settings.problem.seed, seen_first(data)
+    seed, order = run.settings.data.split_seed, seen_first(data)
     rows = np.flatnonzero(~is_test_row(data, seed))
     y, names = np.argsort(order)[data.y[rows]], [data.classes[i] for i in order]
     x = encode_rows(run.model, data, fabric, rows)

@@ -1,15 +1,18 @@
 """Opening zip and tar files, within limits that are checked before anything is unpacked."""
 
+import shutil
 import tarfile
-import tempfile
+import unicodedata
 import zipfile
 from pathlib import Path
 
+from knowledge.common.cache import cache_path
 from knowledge.common.errors import InputError
-from knowledge.common.files import cache_path
+from knowledge.common.files import scratch_beside
 
 MOST_EXPANSION = 100
 FREE_BYTES = 500_000_000
+_UTF8_FLAG = 0x800
 
 
 def _refuse_bomb(path: Path, unpacked: int) -> None:
@@ -27,18 +30,36 @@ def open_zip(path: Path) -> zipfile.ZipFile:
     return archive
 
 
+def member_name(member: zipfile.ZipInfo) -> str:
+    name = member.filename if member.flag_bits & _UTF8_FLAG else as_utf8(member.filename)
+    return unicodedata.normalize("NFC", name).replace("\\", "/")
+
+
+def as_utf8(name: str) -> str:
+    """macOS and `zip` write UTF-8 without saying so, which zipfile reads as code page 437."""
+    try:
+        return name.encode("cp437").decode()
+    except UnicodeError:
+        return name
+
+
 def unpack_tar(path: Path) -> Path:
-    """A folder in the cache, which appears whole or not at all."""
+    """The plain files, in a folder of the cache that appears whole or not at all."""
     stat = path.stat()
     folder = cache_path("unpacked", (path.resolve(), stat.st_size, stat.st_mtime_ns), "")
     if folder.exists():
         return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, tarfile.open(path) as archive:
-        draft, unpacked = Path(scratch, "draft"), 0
+    with tarfile.open(path) as archive, scratch_beside(folder) as draft:
+        draft.mkdir()
+        unpacked = 0
         for member in archive:
             _refuse_bomb(path, unpacked := unpacked + member.size)
-            archive.extract(member, draft, filter="data")
+            if not (target := (draft / member.name).resolve()).is_relative_to(draft.resolve()):
+                raise ValueError(f"{member.name} would be unpacked outside its folder")
+            if member.isfile() and (content := archive.extractfile(member)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(content, file)
         if not folder.exists():  # another process may have been quicker
             draft.rename(folder)
     return folder

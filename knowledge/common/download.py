@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from knowledge.common.archives import unpack_tar
+from knowledge.common.cache import cache_folder
 from knowledge.common.errors import InputError, reading
-from knowledge.common.files import cache_folder
+from knowledge.common.files import refuse_unwritable
 from knowledge.common.progress import console
 
 log = logging.getLogger("graphfsl")
@@ -44,6 +45,7 @@ class Download:
 
         folder = cache_folder() / "downloads"
         if not (folder / self.name).exists():
+            refuse_unwritable(folder / self.name)
             log.info("Downloading %s (about %d MB) to %s", self.url, self.megabytes, folder)
         pooch.get_logger().setLevel(logging.WARNING)
         try:
@@ -56,7 +58,7 @@ class Download:
             cause = (
                 "its checksum is wrong, so the server sent an error page or only a part"
                 if isinstance(error, ValueError)
-                else f"the transfer failed ({type(error).__name__})"
+                else f"the transfer failed ({error.strerror or type(error).__name__})"
             )
             raise InputError(
                 f"Cannot download {self.url}: {cause}. Nothing was cached. "

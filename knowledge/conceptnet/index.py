@@ -1,6 +1,7 @@
 """One language of ConceptNet as sorted arrays, built once and cached."""
 
 import logging
+import os
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
@@ -10,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from knowledge.common.cache import cache_path, warn_of_unwritable_cache
 from knowledge.common.errors import InputError, reading
-from knowledge.common.files import cache_path, replacing
+from knowledge.common.files import WriteError, replacing
 from knowledge.conceptnet.readers import REMEDY, read_assertions, relation_name
 
 log = logging.getLogger("graphfsl")
@@ -32,17 +34,12 @@ class ConceptNet:
         with reading(path, REMEDY):
             stat = path.stat()
         key = (_INDEX_VERSION, str(path.resolve()), stat.st_size, stat.st_mtime_ns, language)
-        cached = cache_path("conceptnet", key, ".npz")
-        if not cached.exists():
-            log.info("Indexing %s. This is done once.", path)
-            with replacing(cached) as scratch:
-                np.savez(scratch, allow_pickle=False, **_build(path, language))
-        with reading(cached, "Delete that cache file."), np.load(cached) as arrays:
-            self._text, self._offsets = arrays["text"].tobytes(), arrays["offsets"]
-            self.relations: list[str] = arrays["relations"].tolist()
-            self.ptr, self.neighbour = arrays["ptr"], arrays["neighbour"]
-            self.relation, self.weight = arrays["relation"], arrays["weight"]
-            self.outgoing = arrays["outgoing"]
+        arrays = _index(path, language, cache_path("conceptnet", key, ".npz"))
+        self._text, self._offsets = arrays["text"].tobytes(), arrays["offsets"]
+        self.relations: list[str] = arrays["relations"].tolist()
+        self.ptr, self.neighbour = arrays["ptr"], arrays["neighbour"]
+        self.relation, self.weight = arrays["relation"], arrays["weight"]
+        self.outgoing = arrays["outgoing"]
         self.degree = np.diff(self.ptr)
 
     def term(self, number: int) -> str:
@@ -59,6 +56,20 @@ class ConceptNet:
     def common_terms(self) -> list[str]:
         """The best-connected terms, to suggest spellings from."""
         return [self.term(number) for number in np.argsort(-self.degree, kind="stable")[:100_000]]
+
+
+def _index(path: Path, language: str, cached: Path) -> dict[str, np.ndarray]:
+    if os.access(cached, os.R_OK):
+        with reading(cached, "Delete that cache file."), np.load(cached) as stored:
+            return dict(stored)
+    log.info("Indexing %s. This is done once.", path)
+    arrays = _build(path, language)
+    try:
+        with replacing(cached) as scratch:
+            np.savez(scratch, allow_pickle=False, **arrays)
+    except WriteError:
+        warn_of_unwritable_cache()
+    return arrays
 
 
 def _build(path: Path, language: str) -> dict[str, np.ndarray]:

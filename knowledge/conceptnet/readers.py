@@ -56,7 +56,9 @@ def relation_name(stored: str) -> str:
 
 
 def _read_database(path: Path, language: str) -> Iterator[Assertions]:
-    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+    # Not as a URI, in which SQLite refuses the server of a Windows share.
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA query_only = ON")
         rows, done = database.execute(_QUERY, (language,)), 0
         with progress_bar("Indexing ConceptNet", None) as show:
             while block := rows.fetchmany(20_000):

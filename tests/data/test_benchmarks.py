@@ -179,7 +179,7 @@ def test_a_table_of_paths_and_labels(pictures, separator, newline, above, header
         ("path,label\n0.png,a\n1.png,", "line 3: label is empty"),
         ("path,label,split\n0.png,a,novel", "line 2: split is 'novel'"),
         ("file,name,category\n0.png,first,a", "two columns that may hold the class"),
-        ("0.png,a\n1.png,b", "needs a header row with path and label"),
+        ("0.png,a,x\n1.png,b,y", "columns are: 1, 2, 3. Name the two"),
     ],
 )
 def test_an_unclear_table_is_refused(pictures, tmp_path, rows, message):

@@ -33,7 +33,7 @@ def test_a_feature_file(tmp_path, dtype):
         ({"classes": np.array(["a", "a"])}, "repeat: a"),
         ({"classes": np.array(["a", "b"], object)}, "no Python objects"),
         ({"class_split": ["train", "novel"]}, "holds novel"),
-        ({"format_version": 2}, "newer graphfsl"),
+        ({"format_version": 99}, "newer graphfsl"),
     ],
 )
 def test_a_bad_feature_file_is_named(tmp_path, change, message):

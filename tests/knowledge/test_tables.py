@@ -11,7 +11,7 @@ from graphfsl import InputError, build_graph
 from knowledge.class_list import read_class_list
 
 NAMES = ["cat", "grizzly bear", "dog"]
-VALUES = np.array([[3.0, 4], [0, 2], [1, 0]])
+VALUES = np.array([[3.0, 4], [0, 2], [4, 0]])
 COSINES = [[1, 0.8, 0.6], [0.8, 1, 0], [0.6, 0, 1]]
 EDGES = [
     ["source", "target", "relation", "weight"],
@@ -70,7 +70,6 @@ def test_class_lists(write, text):
         ("Animals\n\ncat\ndog\nbear\n", "title or a class"),
         ("name,parent\n,pet\n", "line 2: name is empty"),
         ('name,parent\n"cat,pet\ndog,pet\n', "never closed"),
-        ("café\ndog".encode("cp1252"), "UTF-8"),
         ("cat\ndog".encode("utf-16-le"), "UTF-8"),
     ],
 )
@@ -102,7 +101,7 @@ def test_bad_edges_are_refused(write, text, message):
 def test_columns_that_are_not_used_are_named(write, caplog):
     build_graph(NAMES, edges=write("source,target,strength\ncat,dog,0.1\n"))
     assert "Ignored the columns strength" in caplog.text
-    table = write("class_id,name,furry,big\n101,cat,3,4\n102,grizzly bear,0,2\n103,dog,1,0\n")
+    table = write("class_id,name,furry,big\n101,cat,3,4\n102,grizzly bear,0,2\n103,dog,4,0\n")
     assert build_graph(NAMES, attributes=table).relatedness() == pytest.approx(np.array(COSINES))
 
 
@@ -129,7 +128,7 @@ def test_every_attribute_source_is_joined_by_name(tmp_path, write):
     )
     write("".join(f"  {i}\t{name}\n" for i, name in enumerate(theirs, 1)), "classes.txt")
     np.savetxt(tmp_path / "predicate-matrix-continuous.txt", values)
-    table = write(",furry,big,remarks\ndog,yes,no,checked\nGrizzly+Bear,0,2\nowl,1,1\ncat,3,4\n")
+    table = write(",furry,big,remarks\ndog,yes,no,checked\nGrizzly+Bear,0,2\nowl,1,1\ncat,0.75,4\n")
     for source in (tmp_path / "f.npz", tmp_path / "a.mat", tmp_path, table):
         assert build_graph(NAMES, attributes=source).relatedness() == pytest.approx(
             np.array(COSINES)

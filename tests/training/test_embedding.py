@@ -68,7 +68,7 @@ def test_the_feature_file(cli, make_images, tiny_encoder, tmp_path):
     assert (stored.encoder, stored.image_size, np.load(out)["format_version"]) == (
         tiny_encoder,
         28,
-        1,
+        2,
     )
     assert (stored.classes, stored.paths, stored.hierarchy) == (
         images.classes,
@@ -119,7 +119,7 @@ def test_dinov2_matches_the_reference_features(real_data):
         load_dataset(real_data / "cifar100" / f"cifar100-{name}")
         for name in ("sample.zip", "dinov2s.npz")
     )
-    encoder = PretrainedEncoder()
+    encoder = PretrainedEncoder(image_size=168)
     pixels = np.stack(
         [
             file.decode(encoder.image_size, "RGB", Image.Resampling.BICUBIC)
