@@ -26,6 +26,7 @@ from graphfsl.data.joining import join
 from graphfsl.encoders.pretrained import DEFAULT_ENCODER, EncoderLike
 from graphfsl.episodes import Protocol
 from graphfsl.episodes.relations import Relations
+from graphfsl.models import find_method
 from graphfsl.training import Run
 from graphfsl.training.graphs import GraphLike, check_coarse_labels
 from graphfsl.training.hardware import make_fabric
@@ -125,7 +126,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if self.run is None:
             predictor = Predictor.from_method(
                 method,
-                self.options,
+                {**find_method(method).options_for_uneven_classes, **(self.options or {})},
                 self.transductive,
                 inputs,
                 data,

@@ -12,6 +12,7 @@ from graphfsl.classifier.task import Task
 from graphfsl.episodes.relations import Relations
 from graphfsl.training.hardware import make_fabric
 from graphfsl.training.model import Model
+from graphfsl.training.settings import migrated_options
 from graphfsl.training.tensor_files import load_tensors, save_tensors
 from knowledge.common.errors import InputError, reading
 from knowledge.common.files import refuse_foreign, refuse_newer
@@ -66,6 +67,7 @@ def load(
         refuse_newer(path, record["format_version"], FORMAT_VERSION)
         if record["format_version"] == 1:
             record["inputs"]["image_fit"] = "crop"
+            record["options"] = migrated_options(record["method"], record["options"])
 
         def group(prefix: str) -> dict[str, torch.Tensor]:
             return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}

@@ -12,6 +12,8 @@ import graphfsl
 from graphfsl.cli import options as shared
 from knowledge.common.launch import current_launch
 
+_CLASSES_FOR_A_STEADY_ESTIMATE = 10
+
 
 def train(
     context: Context,
@@ -62,12 +64,13 @@ def train(
     """Train a method on the training classes, and keep the weights that validate best."""
     folder = shlex.quote(str(out))
     try:
-        summary = graphfsl.train(**shared.library_arguments(context, "as_json")).summary()
+        run = graphfsl.train(**shared.library_arguments(context, "as_json"))
     except KeyboardInterrupt:
         print("Stopped. Repeat the command with --resume to continue.", file=sys.stderr)
         raise Exit(130) from None
     if current_launch().rank:
         return
+    summary = run.summary()
     if as_json:
         print(json.dumps(summary))
         return
@@ -77,7 +80,10 @@ def train(
     if summary["val_accuracy"] is not None:
         lines.append("Kept step {best_step:,}, at {val_accuracy:.2f}% on validation classes.")
     if "validation" in summary:
+        count = list(run.settings.data.class_split.values()).count("val")
         lines.append("Validation: ZSL {validation[zsl]:.1f}%, H {validation[harmonic]:.1f}%.")
+        if count < _CLASSES_FOR_A_STEADY_ESTIMATE:
+            lines.append(f"That rests on {count} classes, so others may differ by 20 points.")
     print("\n".join(lines).format(**summary))
     plugins = "".join(f" --plugin {shlex.quote(source)}" for source in plugin or ())
     command = "predict PHOTOS" if extra_classes else "evaluate"

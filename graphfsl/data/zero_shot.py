@@ -15,27 +15,27 @@ from knowledge.names import NameIndex
 log = logging.getLogger("graphfsl")
 
 _TEST_SHARE, _VALIDATION_CLASS_SHARE = 0.2, 0.25
+# With fewer, the threshold that validation finds often lets no unseen example through.
+_FEWEST_TRAINING, _FEWEST_VALIDATION = 6, 2
 
 
 def with_zero_shot_split(data: Dataset, seed: int) -> Dataset:
-    """The data with two or more training and validation classes, and some unseen ones."""
-    split = np.array(
-        data.class_split or _untrained(data) or random_class_split(data, 2, seed), "U5"
-    )
+    """The data with enough training and validation classes, and some unseen ones."""
+    split = np.array(data.class_split or _untrained(data) or _random_split(data, seed), "U5")
     if not (split == "val").any():
         seen = np.flatnonzero(split == "train")
-        count = max(2, round(_VALIDATION_CLASS_SHARE * len(seen)))
+        count = max(_FEWEST_VALIDATION, round(_VALIDATION_CLASS_SHARE * len(seen)))
         split[seen[keyed_bits(seed, seen).argsort()[:count]]] = "val"
     counts = [int((split == part).sum()) for part in SPLITS]
     if split.tolist() != data.class_split:
         unseen = some(np.array(data.classes)[split == "test"], 10)
         log.info("Using %d classes to train, %d to validate and %d as unseen: %s.", *counts, unseen)
-    if min(counts[:2]) < 2 or not counts[2]:
+    if counts[0] < _FEWEST_TRAINING or counts[1] < _FEWEST_VALIDATION or not counts[2]:
         raise InputError(
-            "Zero-shot learning needs two training classes, two validation classes and an unseen "
-            "one, but {} has {}, {} and {}. Add classes, or change its class_split.".format(
-                data.name, *counts
-            )
+            f"Zero-shot learning needs {_FEWEST_TRAINING + _FEWEST_VALIDATION} seen classes "
+            f"({_FEWEST_TRAINING} to train on and {_FEWEST_VALIDATION} to validate) and an unseen "
+            "one, but {} has {}, {} and {}. With fewer, it cannot tell seen from unseen. Add "
+            "labelled classes, even ones that you will not ask about.".format(data.name, *counts)
         )
     data = data.with_split(split.tolist())
     left = np.bincount(data.y[~is_test_row(data, seed)], minlength=len(split))
@@ -63,6 +63,14 @@ def with_extra_classes(data: Dataset, names: Sequence[str]) -> Dataset:
         class_split=[*split, *["test"] * len(names)],
         attributes=None,
     )
+
+
+def _random_split(data: Dataset, seed: int) -> list[str]:
+    """With few classes, only one is unseen. Too few are left for the caller to refuse."""
+    count = len(data.classes)
+    if count >= _FEWEST_TRAINING + _FEWEST_VALIDATION + 2:
+        return random_class_split(data, 2, seed)
+    return np.where(keyed_bits(seed, np.arange(count)).argsort() == 0, "test", "train").tolist()
 
 
 def _untrained(data: Dataset) -> list[str]:

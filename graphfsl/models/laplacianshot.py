@@ -1,5 +1,7 @@
 """LaplacianShot."""
 
+from types import MappingProxyType
+
 import torch
 import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -24,6 +26,8 @@ class LaplacianShot(OnCentredFeatures):
         rectify: First move the class means towards the queries nearest to them.
         rectify_sharpness: The scale of the cosines that weigh examples in doing so.
     """
+
+    options_for_uneven_classes = MappingProxyType({"rectify": False})
 
     def __init__(
         self,

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from types import MappingProxyType
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -113,6 +114,8 @@ class Method(nn.Module):
     instances_at_once = 3200  # in a batch of evaluation episodes
     learning_rate = 1e-3
     default_steps = 2000
+    # The published options may assume as many queries of each class, which users never have.
+    options_for_uneven_classes: Mapping[str, Any] = MappingProxyType({})
     acceptance: float | None = None  # if set, the share of seen examples that the gate must pass
 
     def __init__(self, problem: Problem) -> None:

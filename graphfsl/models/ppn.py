@@ -17,6 +17,7 @@ from graphfsl.models.stages import Examples, LevelWise, Stage, Update, adam, ref
 from graphfsl.nn.dials import Dial
 from graphfsl.nn.metric import class_means
 from graphfsl.nn.padded import Padded, squared_distances
+from graphfsl.nn.parent_trust import parent_trust
 from graphfsl.nn.prototype_propagation import PrototypeBuffer, PrototypePropagation
 from knowledge.common.errors import InputError
 
@@ -37,6 +38,8 @@ class PPN(Method):
         hops: Steps up the hierarchy.
         hidden_channels: The width of attention.
         coarse_loss: The weight of classifying weak examples, level by level.
+        check_parents: `ppn+` trusts a parent only as far as the supports agree with it. False is
+            the published method, which a wrong hierarchy ruins.
     """
 
     traits = Traits(hierarchy="training")
@@ -51,11 +54,13 @@ class PPN(Method):
         hops: PositiveInt = 1,
         hidden_channels: PositiveInt = 128,
         coarse_loss: NonNegativeFloat = 1.0,
+        check_parents: bool = True,
         learning_rate: PositiveFloat = 1e-3,
     ) -> None:
         super().__init__(problem)
         self.own_share, self.nearest, self.coarse_loss = own_share, nearest, coarse_loss
         self.learning_rate = learning_rate
+        self.check_parents = check_parents and self.traits.hierarchy == "all"
         self.buffer = PrototypeBuffer(problem.channels)
         self.propagation = PrototypePropagation(problem.channels, hidden_channels, hops)
         self.parent_shots = Dial(1.0 if self.traits.hierarchy == "all" else 0.3, positive=True)
@@ -88,22 +93,48 @@ class PPN(Method):
         with full_precision(episode.x):
             batch, ways = Padded(episode), [shape.ways for shape in episode.shapes]
             own, shots = unpad(batch.class_means(batch.x), ways), unpad(batch.shots, ways)
-            leaf, parent = self._parents(episode, own).nonzero().T
+            is_parent = self._parents(episode, own)
+            leaf, parent = is_parent.nonzero().T
             new_edges = torch.stack([parent, len(buffer.means) + leaf])
             edge_index = torch.cat([buffer.parents.nonzero().T.flip(0), new_edges], 1)
             counts = torch.cat([buffer.counts[:, None], shots])
             share = counts / (counts + self.parent_shots())
             if self.own_share is not None:
                 share = torch.full_like(share, self.own_share)
+            checks = self.check_parents and len(leaf) > 0
+            if checks:
+                trust = F.pad(
+                    self._trust(episode, own, is_parent), (0, 0, len(buffer.means), 0), value=1
+                )
+                share = 1 - trust * (1 - share)
             nodes = self.propagation(torch.cat([buffer.means, own]), edge_index, share)
             known, leaves = nodes.split([len(buffer.means), len(own)])
             kept = batch.by_class(share[len(known) :])
             closeness = batch.closeness(batch.queries(batch.x), batch.by_class(leaves), kept)
+            if checks:
+                closeness = closeness + self._one_shot_noise(batch, own, kept)
             absent = closeness.isneginf()
             logits = (
                 self.scale * self.confidence() * closeness.masked_fill(absent, 0)
             ).masked_fill(absent, -torch.inf)
         return unpad(logits, [shape.queries for shape in episode.shapes]), known
+
+    def _trust(self, episode: Episode, own: Tensor, is_parent: Tensor) -> Tensor:
+        nodes = (self.buffer.counts[: len(self.buffer.level)] > 0).nonzero()[:, 0]
+        coarse, owner = self.buffer.means[nodes], episode.episode_of("category")
+        return parent_trust(own, coarse, is_parent[:, nodes], owner)
+
+    @torch.no_grad()
+    def _one_shot_noise(self, batch: Padded, own: Tensor, kept: Tensor) -> Tensor:
+        """How much farther from its queries a prototype is for the noise that it keeps.
+
+        Otherwise the classes whose parents are trusted would take the others' queries. With one
+        shot, the distance to the nearest known mean stands in for the variance within a class.
+        """
+        distance = squared_distances(own[None], self.buffer.means[self.buffer.counts > 0][None])
+        variance = batch.over_classes(batch.by_class(distance[0].amin(1, keepdim=True)))
+        excess = kept.square() - kept.square().masked_fill(~batch.present, 1).amin(1, True)
+        return (variance * excess * (batch.shots.amax(1, True) == 1)).mT
 
     @torch.no_grad()
     def _parents(self, episode: Episode, own: Tensor) -> Tensor:

@@ -1,8 +1,10 @@
 """PT-MAP."""
 
+from types import MappingProxyType
+
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from graphfsl.kernels.affine import products
@@ -24,9 +26,14 @@ class PTMap(OnFrozenFeatures):
         power: Applied to each feature's size, keeping its sign.
         centre: Subtract the supports' mean from supports and the queries' mean from queries.
         balanced: Give every class the same share of the queries. False is plain soft k-means.
+        size_prior: Without `balanced`, the weight of each class's estimated log share.
         sharpness: The scale of squared distances in the transport plan.
         rate: How far the means move in each step.
     """
+
+    options_for_uneven_classes = MappingProxyType(
+        {"balanced": False, "centre": False, "size_prior": 1.0, "sharpness": 20.0}
+    )
 
     def __init__(
         self,
@@ -35,12 +42,14 @@ class PTMap(OnFrozenFeatures):
         power: PositiveFloat = 0.5,
         centre: bool = True,
         balanced: bool = True,
+        size_prior: NonNegativeFloat = 0.0,
         sharpness: PositiveFloat = 10.0,
         rate: PositiveFloat = 0.2,
         steps: NonNegativeInt = 20,
     ) -> None:
         super().__init__(problem)
         self.power, self.centre, self.balanced = power, centre, balanced
+        self.size_prior = size_prior
         self.sharpness, self.rate, self.steps = sharpness, rate, steps
 
     def prepare(self, x: Tensor) -> Tensor:
@@ -81,4 +90,6 @@ class PTMap(OnFrozenFeatures):
                 plan = (logits + scaling).softmax(1) * real
                 target = torch.cat([own, plan], 2) / (batch.shots + plan.sum(2, True)).clamp(min=1)
                 mixture = mixture.lerp(target, self.rate)
+                if not self.balanced:
+                    scaling = self.size_prior * (batch.shots + plan.sum(2, True)).clamp(min=1).log()
         return (logits + scaling).mT

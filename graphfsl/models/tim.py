@@ -1,6 +1,7 @@
 """Transductive information maximisation."""
 
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Annotated, Literal
 
 import torch
@@ -29,6 +30,8 @@ class TIM(OnFrozenFeatures):
         temperature: The scale of the logits.
         metric: `euclidean` as published; `cosine` also normalises the class weights.
     """
+
+    options_for_uneven_classes = MappingProxyType({"alpha": 10.0})
 
     def __init__(
         self,

@@ -95,11 +95,17 @@ def migrated(record: dict[str, Any]) -> dict[str, Any]:
     if record["format_version"] == 1:
         data = record["data"]
         data |= {"image_fit": "crop", "split_seed": record["problem"]["seed"]}
+        record["options"] = migrated_options(record["method"], record["options"])
         source = (data["source"] or {}).get("data", ".npz").lower()
         if not source.endswith(".npz"):
             data["class_split"] = {_respelt(k, source): v for k, v in data["class_split"].items()}
             data["known_classes"] = [_respelt(name, source) for name in data["known_classes"]]
     return record | {"format_version": FORMAT_VERSION}
+
+
+def migrated_options(method: str, options: dict[str, Any]) -> dict[str, Any]:
+    """A method's options in format version 1, with those that keep its answers the same."""
+    return options | {"check_parents": False} if method == "ppn+" else options
 
 
 def _respelt(name: str, source: str) -> str:

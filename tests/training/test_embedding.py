@@ -122,7 +122,7 @@ def test_dinov2_matches_the_reference_features(real_data):
     encoder = PretrainedEncoder(image_size=168)
     pixels = np.stack(
         [
-            file.decode(encoder.image_size, "RGB", Image.Resampling.BICUBIC)
+            file.decode(encoder.image_size, "RGB", resample=Image.Resampling.BICUBIC)
             for file in images.files[:4]
         ]
     )
