@@ -167,8 +167,11 @@ class Episode(HeteroData):
         for whole in self.to_data_list() if isinstance(self, Batch) else [self]:
             shape = whole.shapes[0]
             supports = where_true(~whole["instance"].is_query, shape.supports)
+            categories = torch.arange(shape.ways, device=supports.device)
             for queries in whole.queries.split(most_queries):
-                part = whole.subgraph({"instance": torch.cat([supports, queries])})
+                # For a node type that is left out, PyG would number the nodes on the CPU.
+                nodes = {"instance": torch.cat([supports, queries]), "category": categories}
+                part = whole.subgraph(nodes)
                 part["sizes"] = replace(shape, queries=len(queries))
                 yield part
 

@@ -127,6 +127,10 @@ class Method(nn.Module):
         question = episode.without_answers()
         return self(question, oracle or episode.oracle()) if self.asks_oracle else self(question)
 
+    def is_replayable(self, episode: Episode) -> bool:
+        """Whether a GPU may record the work on this batch."""
+        return self.replayable
+
     def refuse_large(self, shapes: tuple[Shape, ...], device: torch.device) -> None:
         """Raise `InputError` if a training step on such a batch cannot fit in memory."""
 

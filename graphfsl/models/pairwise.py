@@ -23,12 +23,21 @@ class PairwiseMethod(Method):
 
     def predict(self, episode: Episode, oracle: Oracle | None = None) -> Tensor:
         """Inductive queries take turns, if their copies of the supports would be too many."""
-        most, shapes = _EDGES_AT_ONCE[episode.x.device.type], episode.shapes
-        if self.training or self.problem.transductive or edge_count(shapes, False) <= most:
+        if not self._takes_turns(episode):
             return super().predict(episode, oracle)
+        most, shapes = _EDGES_AT_ONCE[episode.x.device.type], episode.shapes
         queries = max(1, most // (1 + max(shape.supports for shape in shapes)) ** 2)
         logits = (Method.predict(self, part, oracle) for part in episode.in_parts(queries))
         return join_logits(logits, episode.ways)
+
+    def is_replayable(self, episode: Episode) -> bool:
+        """Cutting a batch into parts waits for the device."""
+        return self.replayable and not self._takes_turns(episode)
+
+    def _takes_turns(self, episode: Episode) -> bool:
+        if self.training or self.problem.transductive:
+            return False
+        return edge_count(episode.shapes, False) > _EDGES_AT_ONCE[episode.x.device.type]
 
     def refuse_large(self, shapes: tuple[Shape, ...], device: torch.device) -> None:
         edges = edge_count(shapes, self.problem.transductive, self.neighbours)

@@ -20,15 +20,19 @@ def _record_on_cuda(work: Work, device: torch.device) -> tuple[Tensor, Work | No
     with torch.cuda.device(device):
         stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):  # libraries set up a stream on its first use
-            result = work()
-        torch.cuda.synchronize()
-        try:
-            with torch.cuda.graph(graph, stream=stream):
-                output = work()
-        except RuntimeError as error:
-            log.warning("Going on without CUDA graphs: %s", str(error).partition("\n")[0])
-            return result, None
+        # The outer context restores the stream, which `torch.cuda.graph` does not if it fails.
+        with torch.cuda.stream(stream):
+            result = work()  # libraries set up a stream on its first use
+            torch.cuda.synchronize()
+            generator = torch.cuda.default_generators[torch.cuda.current_device()]
+            random_state = generator.clone_state()
+            try:
+                with torch.cuda.graph(graph, stream=stream):
+                    output = work()
+            except RuntimeError as error:
+                generator.graphsafe_set_state(random_state)  # its own state is left recording
+                log.warning("Going on without CUDA graphs: %s", str(error).partition("\n")[0])
+                return result, None
 
     def again() -> Tensor:
         graph.replay()

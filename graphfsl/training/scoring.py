@@ -54,7 +54,9 @@ def score_episodes(
             episode = sampler.sample(min(batch, episodes - start), start=start)
             forecast.note(time.monotonic(), start / episodes)
             with compiling(forecast.repays_compiling):
-                chance, best = replay(episode).max(1)
+                chance, best = (replay if method.is_replayable(episode) else classify)(episode).max(
+                    1
+                )
             queries = episode.queries
             class_ids = [episode.class_id_of(queries, column) for column in (episode.answers, best)]
             outcomes.append(

@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from graphfsl import CategoryGraph, EpisodeSampler, Problem, Protocol, evaluate, train
 from graphfsl.kernels import compiling
-from graphfsl.models import make_method
+from graphfsl.models import make_method, pairwise
+from graphfsl.testing import toy_graph
 from graphfsl.training import material, replay
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -156,6 +157,35 @@ def test_only_long_gpu_jobs_compile():
 
     assert compiles("cuda", 2000, 0.1) and not compiles("cuda", 1000, 0.1)
     assert not compiles("cuda", 50, 0.01) and not compiles("cpu", 2000, 10)
+
+
+def test_episodes_that_are_cut_into_parts_are_not_recorded(toy, tmp_path, monkeypatch):
+    run, recorded = train(toy, method="gnn", options=SMALL["gnn"], out=tmp_path, steps=0), []
+    monkeypatch.setitem(
+        replay.RECORDERS, "cpu", lambda work, _: (recorded.append(1) or work(), work)
+    )
+    for most_edges, recordings in ((100, 0), (10**6, 1)):
+        monkeypatch.setitem(pairwise._EDGES_AT_ONCE, "cpu", most_edges)
+        evaluate(toy, run=run, episodes=7, batch=1, device="cpu")
+        assert len(recorded) == recordings
+
+
+@needs_gpu
+def test_a_failed_recording_leaves_the_gpu_as_it_was(caplog):
+    x, stream = torch.ones(3, device="cuda"), torch.cuda.current_stream()
+    result, again = replay.RECORDERS["cuda"](lambda: x * x.sum().item(), x.device)
+    assert again is None and result.tolist() == [3, 3, 3] and "without CUDA graphs" in caplog.text
+    assert torch.cuda.current_stream() == stream and torch.rand_like(x).max() < 1
+    assert replay.RECORDERS["cuda"](lambda: x + 1, x.device)[1]().tolist() == [2, 2, 2]
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["gnn", "egnn", "cmgnn"])
+def test_large_inductive_episodes_on_a_gpu(toy, tmp_path, caplog, name):
+    given = {"options": SMALL[name], "graph": toy_graph(toy), "ways": 20, "shots": 5, "steps": 0}
+    run = train(toy, method=name, out=tmp_path, validate_every=0, **given)
+    assert evaluate(toy, run=run, split="all", episodes=48, device="cuda").accuracy > 70
+    assert "Going on without" not in caplog.text
 
 
 @needs_gpu
