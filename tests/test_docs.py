@@ -32,7 +32,11 @@ BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```", re.S | re.M)
 def workplace(tmp_path, monkeypatch, make_images, tiny_encoder, toy, request):
     monkeypatch.chdir(tmp_path)
     make_images(dict.fromkeys(["rose", "bicycle", "wardrobe"], 2), "labelled")
-    make_images(dict.fromkeys(["lion", "tiger", "tulip", "fox"], 3), "known", size=14)
+    make_images(
+        dict.fromkeys(["lion", "tiger", "tulip", "fox", "wolf", "bus", "bed", "oak"], 3),
+        "known",
+        size=14,
+    )
     make_images({".": 2}, "new-photos", size=16)
     graph = toy_graph(toy)
     parents = [(e.source, graph.label(e.target)) for e in graph.edges if e.source in toy.classes]

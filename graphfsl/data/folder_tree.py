@@ -80,6 +80,7 @@ def _places(tree: _Tree, names: Folder, split: str | None) -> Iterator[Place]:
     sorts = all(map(only_sorts, children)) and (
         len(children) == 1 or not any(child.is_one_class for child in children.values())
     )
+    sorts = sorts or list(children) == [tree.path.name]  # a zip unpacked into its own name
     if not (is_class or splits or sorts):
         _refuse_unclear(tree, names)
     yield from (Place(image, names, split) for image in tree.images)

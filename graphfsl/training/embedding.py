@@ -91,7 +91,9 @@ def _embed_share(
 ) -> list[bytes | None]:
     """The cache is keyed by content and saved after each batch. A bad file adds to `faults`."""
     size, fit, step = encoder.image_size, encoder.image_fit, _BATCH[fabric.device.type]
-    cache = FeatureCache((encoder.fingerprint, size, fit, precision_of(fabric)))
+    cache = FeatureCache(
+        (encoder.fingerprint, size, fit, encoder.most_squares, precision_of(fabric))
+    )
     options = {"most_squares": encoder.most_squares, "resample": Image.Resampling.BICUBIC}
     digest = noting(faults, lambda file: hashlib.sha256(file.content()).digest())
     decode = noting(faults, lambda file: file.decode(size, "RGB", fit, **options))

@@ -30,11 +30,12 @@ def writing(path: Path) -> Iterator[None]:
     """Name `path` in the system's error, which would name a scratch file or none."""
     try:
         yield
-    except OSError as error:
+    except (OSError, WriteError) as error:
+        cause = error.__cause__ if isinstance(error, WriteError) else error
         raise WriteError(
-            f"Cannot write {path}: {error.strerror or error}. "
+            f"Cannot write {path}: {getattr(cause, 'strerror', None) or cause}. "
             "Make room there, or choose a place that you can write to."
-        ) from error
+        ) from cause
 
 
 @contextmanager

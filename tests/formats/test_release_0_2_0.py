@@ -79,3 +79,21 @@ def test_the_graph(name):
     assert graph.names == data.classes and (graph.vectors["attributes"] == data.attributes).all()
     assert len(graph.edges) == len(json.loads((STORED / "graph.json").read_text())["edges"])
     assert set(graph.hierarchy()["group:group 1"]) == {"=sum", "class 5", "class 9", "class 13"}
+
+
+@pytest.mark.parametrize("place", ["query", "known"])
+def test_photos_follow_a_feature_file_elsewhere_in_the_command(cli, place):
+    features = STORED / "embedded.npz"
+    words = [features] if place == "query" else [PHOTOS, "--known", features]
+    found = cli.json("predict", *words, "--support", PHOTOS, "--precision", 32)["predictions"]
+    assert found[0]["probability"] == pytest.approx(
+        max(EXPECTED["classifiers/embedded"][:8]), abs=2e-3
+    )
+
+
+def test_new_features_are_whole_and_never_mixed_with_cropped_ones():
+    new = graphfsl.embed(PHOTOS, encoder="sample/encoder")
+    assert (new.image_size, new.image_fit) == (224, "whole")
+    same_size = graphfsl.embed(PHOTOS, encoder="sample/encoder", image_size=168)
+    with pytest.raises(graphfsl.InputError, match="cropped to their centre"):
+        evaluate(same_size, run=STORED / "photo-runs/embedded")

@@ -166,3 +166,23 @@ def test_estimators_get_numbered_copies():
     graph = CategoryGraph("abcd", [], similar(("a", "b", 1), ("b", "c", 1)))
     assert estimator_vectors(graph, Degrees(), ["d", "b"]).tolist() == [[0], [2]]
     assert estimator_vectors(graph, Sizes(), ["c", "b"], radius=1).tolist() == [[2], [3]]
+
+
+def test_the_legend_covers_all_of_a_group(write):
+    from knowledge.plot import group_titles
+
+    kinds = {"Apple": "abcde", "Pear": "fgh", "Nut": "ij", "Milk": "klmnop"}
+    rows = [f"{name},{parent}" for parent, names in kinds.items() for name in names]
+    graph = build_graph(write("\n".join(["name,parent", *rows])))
+    titles = group_titles(graph, np.repeat([1, 2, 3], [8, 3, 5]), [1, 2, 3])
+    assert titles == {1: "Apple, Pear (8)", 2: "Nut, k (3)", 3: "Milk (5)"}
+
+
+def test_explanations_share_one_network(write, monkeypatch):
+    from knowledge import paths
+
+    built, network = [], paths._network
+    monkeypatch.setattr(paths, "_network", lambda *given: built.append(1) or network(*given))
+    graph = build_graph(write("name,parent\ncat,pet\ndog,pet\nrat,pet"))
+    texts = [str(graph.explain("cat", other)[0]) for other in ("dog", "rat")]
+    assert texts[1] == "cat -IsA-> pet <-IsA- rat" and len(built) == 1

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from graphfsl import InputError, WordNet, build_graph
+from graphfsl import CategoryGraph, InputError, WordNet, build_graph, text_vectors
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +127,61 @@ def test_real_names(real_wordnet):
 def test_real_senses_follow_their_company(real_wordnet, names, ancestor):
     for category in build_graph(names.split(), wordnet=real_wordnet).classes:
         assert ancestor in {real_wordnet[i].label for i in real_wordnet.ancestors(category.wordnet)}
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "match"),
+    [
+        ("Pear/Conference", "pear", "parent"),
+        ("Apple/Pink-Lady", "apple", "parent"),
+        ("Apple/Fuji", "apple", "parent"),
+        ("lake/natural", "lake", "parent"),
+        ("church/outdoor", "church", "parent"),
+        ("banana/rotten", "banana", "parent"),
+        ("car/Jaguar", "car", "parent"),
+        ("tomato/cherry", "cherry tomato", "exact"),
+        ("Apple/Granny-Smith", "Granny Smith", "exact"),
+        ("Vegetables/Garlic", "garlic", "exact"),
+        ("kitchen/knife", "knife", "exact"),
+        ("garden/rose", "rose", "exact"),
+        ("pets/cat", "cat", "exact"),
+        ("sports/tennis", "tennis", "exact"),
+    ],
+)
+def test_a_sense_fits_the_parent_or_the_class_is_a_kind_of_it(
+    real_wordnet, write, name, label, match
+):
+    parent, child = name.split("/")
+    for classes in ([name], write(f"name,parent\n{child},{parent}")):
+        (category,) = build_graph(classes, wordnet=real_wordnet).classes
+        assert (real_wordnet[category.wordnet].label, category.wordnet_match) == (label, match)
+
+
+def test_adjectives_are_not_cut_into_nouns(real_wordnet):
+    assert build_graph(["rotten", "outdoor"], wordnet=real_wordnet).unmatched == [
+        "rotten",
+        "outdoor",
+    ]
+
+
+def test_conceptnet_follows_a_parents_sense(real_wordnet, real_data):
+    conceptnet = real_data / "conceptnet" / "assertions-en-sample.csv.gz"
+    (pear,) = build_graph(["Pear/Conference"], wordnet=real_wordnet, conceptnet=conceptnet).classes
+    assert (pear.conceptnet, pear.conceptnet_match) == ("/c/en/pear", "parent")
+
+
+def test_every_source_uses_the_words_of_an_id(cli, wordnet_folder, dump, ids, write, tmp_path):
+    names = write(f"{ids['otter']}\n{ids['hammer']}", "names.txt")
+    sources = ["--word-vectors", write("otter 1 0\nhammer 3 4\n", "vectors.txt")]
+    assert "with --wordnet" in cli.error("graph", names, *sources)
+    sources += ["--attributes", write("name,wet\nhammer,0\notter,1"), "--conceptnet", dump]
+    cli("graph", names, *sources, "--wordnet", wordnet_folder, "--out", tmp_path / "g.json")
+    graph = CategoryGraph.load(tmp_path / "g.json")
+    assert [category.conceptnet for category in graph.classes] == ["/c/en/otter", "/c/en/hammer"]
+    assert graph.vectors["words"].tolist() == [[1, 0], [3, 4]]
+    assert graph.vectors["attributes"].tolist() == [[1], [0]]
+
+
+def test_the_text_of_an_id_is_its_words(real_wordnet):
+    by_id, by_name = (build_graph([n], wordnet=real_wordnet) for n in ("n02444819", "otter"))
+    assert text_vectors(by_id) == pytest.approx(text_vectors(by_name))

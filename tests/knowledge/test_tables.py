@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 
-from graphfsl import InputError, build_graph
+from graphfsl import Attributes, InputError, build_graph
 from knowledge.class_list import read_class_list
 
 NAMES = ["cat", "grizzly bear", "dog"]
@@ -142,3 +142,56 @@ def test_awas_text_files_agree_with_its_mat_file(real_data):
     text, mat = (build_graph(names, attributes=real_data / p) for p in ("awa", "xlsa17/AWA2"))
     assert np.abs(text.relatedness() - mat.relatedness()).max() < 0.02
     assert text.nearest("lion", 1)[0][0] in ("tiger", "leopard", "bobcat")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["address", "name", "phone", "email"],
+        ["Home address", "Name", "Phone number", "Email"],
+        ["school", "class", "teacher"],
+        ["price", "label", "barcode", "name"],
+    ],
+)
+def test_a_class_called_name_is_a_class(write, names):
+    assert read_class_list(write("\n".join(names), "classes.txt")).names == names
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_excels_encodings(write, encoding):
+    names = ["café", "Mütze", "crème brûlée"]
+    assert read_class_list(write("\r\n".join(names).encode(encoding))).names == names
+
+
+@pytest.mark.parametrize("row", ["{1},{0}", "{0};{1}", "{1}\t{0}"])
+def test_imagenet_ids_beside_names_need_no_header(write, row):
+    pairs = [("dog", "n02084071"), ("crane", "n02012849"), ("crane", "n03126707")]
+    listed = read_class_list(write("\n".join(row.format(*pair) for pair in pairs)))
+    assert listed.names == ["dog", "crane (n02012849)", "crane (n03126707)"]
+    assert [listed.corrections[name]["wordnet"] for name in listed.names] == [i for _, i in pairs]
+
+
+def test_a_repeated_name_gets_advice_that_keeps_both_classes(write):
+    with pytest.raises(InputError, match=r"crane \(bird\)"):
+        read_class_list(write("crane\ndog\ncrane"))
+
+
+def test_no_attribute_counts_more_for_its_unit(write):
+    names = ["tiger", "zebra", "whale", "bat"]
+    values = np.array([[1, 1, 0, 200], [1, 1, 0, 350], [0, 0, 0, 100_000], [1, 0, 1, 0.02]])
+
+    def related(unit):
+        rows = (",".join(map(str, [n, *row])) for n, row in zip(names, values * unit, strict=True))
+        table = write("\n".join(["name,furry,stripes,wings,kg", *rows]))
+        return build_graph(names, attributes=table).relatedness()
+
+    assert related(1)[0] == pytest.approx([1, 1, 0.002 / 2**0.5, 0.5], abs=1e-4)
+    assert related([100, 1, 3, 1e-6]) == pytest.approx(related(1), abs=1e-5)
+    in_memory = build_graph(names, attributes=Attributes(names, values))
+    assert in_memory.relatedness() == pytest.approx(related(1), abs=1e-5)
+
+
+def test_minus_one_among_amounts_is_missing(write):
+    table = write("name,black,tame\ncat,-1,1\ngrizzly bear,80,-1\ndog,40,1\n")
+    vectors = build_graph(NAMES, attributes=table).vectors["attributes"]
+    assert vectors.tolist() == [[0.75, 1], [1, -1], [0.5, 1]]

@@ -19,6 +19,7 @@ from graphfsl import (
 from graphfsl.models import Examples, PPNPlus
 from graphfsl.nn import PrototypePropagation
 from graphfsl.nn.metric import prototype_logits
+from graphfsl.nn.parent_trust import parent_trust
 from graphfsl.nn.prototype_propagation import PrototypeBuffer
 
 QUICK = {"steps": 30, "validate_every": 15}
@@ -61,6 +62,13 @@ def test_a_full_own_share_is_protonet_and_levels_add_their_losses(families):
     assert_close(loss, torch.nn.functional.cross_entropy(logits, episode.answers) + coarse)
 
 
+def test_a_parent_is_trusted_as_far_as_its_episode_bears_the_hierarchy_out():
+    own, coarse = torch.eye(8)[:4].repeat(2, 1), torch.eye(8)
+    parents = torch.eye(8)[[0, 1, 2, 7, 0, 5, 6, 7]].bool()
+    trust = parent_trust(own, coarse, parents, torch.arange(8) // 4)[:, 0]
+    assert trust[:3].min() > 0.9 > trust[4] > 0.1 and trust[[3, 5, 6, 7]].max() < 0.05
+
+
 def rewired(graph, names):
     """These classes take each other's parents."""
     new = dict(zip(names, np.roll(names, 3).tolist(), strict=True))
@@ -80,7 +88,10 @@ def test_true_parents_help_ppn_plus_and_ppn_never_reads_them(families, tmp_path)
 
     alone = score(method="protonet")
     assert score(run=plus, options={"own_share": 1}) == pytest.approx(alone, abs=0.05)
-    assert score(run=plus) > alone + 10 and score(run=plus, graph=wrong) < alone
+    assert score(run=plus) > alone + 10
+    assert score(run=plus, graph=wrong) > alone - 1
+    assert score(run=plus, graph=rewired(graph, graph.names[50:55])) > alone
+    assert score(run=plus, graph=wrong, options={"check_parents": False}) < alone - 10
     assert score(run=plain) == score(run=plain, graph=wrong) > alone
 
 

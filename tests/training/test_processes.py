@@ -15,8 +15,15 @@ import graphfsl
 from knowledge.common.launch import Launch, current_launch
 
 JOB = """
-import json, os, sys
+import atexit, json, os, sys
 from pathlib import Path
+import torch
+
+@atexit.register  # runs last, and gloo would abort now and then with a group still there
+def check_exit():
+    if torch.distributed.is_initialized():
+        os._exit(3)
+
 import graphfsl.testing
 from graphfsl.training import material
 
