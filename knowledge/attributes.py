@@ -105,6 +105,8 @@ def _read_attribute_table(path: Path) -> Attributes:
         return len(columns) > 1 and ("name" in columns or (not columns[0] and all(columns[1:])))
 
     rows = Table(path).read(is_header, "a name column and a column for each attribute")
+    if len(rows) > 1 and rows[-1].get("name").lower() in ("total", "totals", "sum"):
+        rows.pop()  # it would set every column's scale
     headed = list(dict.fromkeys(column for row in rows for column in row.cells))
     columns = [column for column in headed if column not in _NOT_ATTRIBUTES]
     if notes := [column for column in columns if all(_is_note(row.get(column)) for row in rows)]:

@@ -87,22 +87,25 @@ def _class_list(rows: list[Row]) -> ClassList:
 
 
 def _read_ids(table: Table) -> ClassList | None:
-    """Rows such as `n02084071,dog`, in either order. Later cells are the name's synonyms."""
+    """Rows such as `n02084071,dog`, in any order of columns."""
     for separator in SEPARATORS:
-        pairs = [record for record in table.head(separator) if len(record.cells) > 1]
-        for place in (0, -1):
-            if first := next((r for r in pairs if WORDNET_ID.fullmatch(r.cells[place])), None):
-                records = [r for r in table.records(separator) if r.line >= first.line]
-                return _class_list([_id_row(table, record, place) for record in records])
+        for first in table.head(separator):
+            if len(first.cells) > 1 and any(map(_is_id, first.cells)):
+                records = (r for r in table.records(separator) if r.line >= first.line)
+                return _class_list([_id_row(table, record) for record in records])
     return None
 
 
-def _id_row(table: Table, record: Record, place: int) -> Row:
-    words = list(record.cells)
-    row = Row(table.path, record.line, {"wordnet": words.pop(place), "name": ", ".join(words)})
-    if not WORDNET_ID.fullmatch(row.get("wordnet")):
-        raise row.error("this row has no ImageNet id, and others do. Add it, or a header.")
-    return row
+def _is_id(cell: str) -> bool:
+    return WORDNET_ID.fullmatch(cell.lower()) is not None
+
+
+def _id_row(table: Table, record: Record) -> Row:
+    ids = [cell.lower() for cell in record.cells if _is_id(cell)]
+    if len(ids) != 1:
+        raise InputError(f"{table.path}, line {record.line}: this row needs one ImageNet id.")
+    words = [cell for cell in record.cells if cell and not (_is_id(cell) or cell.isdigit())]
+    return Row(table.path, record.line, {"wordnet": ids[0], "name": (words or ids)[0]})
 
 
 def read_numbered_lines(path: Path) -> list[str]:
@@ -111,7 +114,7 @@ def read_numbered_lines(path: Path) -> list[str]:
 
 def _lines(text: str) -> list[str]:
     """Those that are not empty or comments."""
-    lines = (line.strip().rstrip(",;").rstrip() for line in text.split("\n"))
+    lines = (line.strip().rstrip(",;").rstrip() for line in text.replace("\xa0", " ").split("\n"))
     return [line for line in lines if line and not line.startswith(("# ", "```"))]
 
 

@@ -53,8 +53,13 @@ class Row:
         text = self.required(column).replace("\u2212", "-")
         if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
             raise self.error(f"the comma in {column} {text!r} is ambiguous. Use a decimal point.")
+        # Groups of thousands are plain once the other mark shows where the decimals start.
+        grouped = re.fullmatch(r"[-+]?\d{1,3}([,.])\d{3}(\1\d{3})*(?!\1)[,.]\d+%?", text)
+        digits = re.sub(
+            r"(?<=\d)\s(?=\d{3})", "", text.replace(grouped[1], "") if grouped else text
+        )
         try:
-            value = float(text.replace(",", ".").removesuffix("%"))
+            value = float(digits.replace(",", ".").removesuffix("%"))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):

@@ -145,7 +145,7 @@ def _from_examples(
 ) -> "tuple[list[Prediction], list[dict[str, Any]]]":
     """The predictions, and the supports that look mislabelled."""
     from graphfsl.classifier import contact_sheet, report
-    from graphfsl.data.image_table import UNKNOWN
+    from graphfsl.data.label_columns import UNKNOWN
     from graphfsl.data.sources import read_dataset
     from graphfsl.training.run import read_graph, read_settings
 

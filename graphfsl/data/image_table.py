@@ -1,6 +1,5 @@
 """A table of image paths and labels, and miniImageNet, which is three of them."""
 
-import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -10,30 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from graphfsl.data.dataset import NO_LABEL, SPLITS, Dataset
+from graphfsl.data.dataset import SPLITS, Dataset
 from graphfsl.data.folder_names import SPLIT_NAMES
-from graphfsl.data.image_columns import NAME_THEM, ImageRows, image_rows
+from graphfsl.data.image_columns import ImageRows, image_rows
 from graphfsl.data.image_sets import labelled_images
 from graphfsl.data.images import ImageFile, image_at
+from graphfsl.data.label_columns import labels_in, predicted_labels
 from graphfsl.data.splits import from_row_splits
 from knowledge.common.errors import InputError, some
 from knowledge.common.text import WORKBOOKS
 from knowledge.names import squash
 from knowledge.tables import Row, Table
 
-log = logging.getLogger("graphfsl")
-
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS)
-UNKNOWN = "unknown"
-"""What `predict --unknown` calls an image of no class."""
-_LABELS = (
-    {"label"},
-    {"labels", "labelname", "class", "classes", "classname", "category", "name", "target"},
-    {"labelid", "classid", "categoryid"},
-)
-_ONE_HOT = {"1": True, "1.0": True, "1,0": True, "true": True} | dict.fromkeys(
-    ("0", "0.0", "0,0", "false", ""), False
-)
 _MINI_IMAGENET = (
     "miniImageNet is not downloaded, since ImageNet's terms forbid passing it on. Give as --root "
     "a folder with images/ and Ravi and Larochelle's train.csv, val.csv and test.csv."
@@ -58,9 +46,9 @@ def read_image_table(
     if columns:
         labels = [row.required(named[squash(columns[1])]) for row in rows]
     elif is_prediction:
-        labels = _predicted_labels(rows, named["label"], named["secondlabel"])
+        labels = predicted_labels(rows, named["label"], named["secondlabel"])
     else:
-        labels = _labels(rows, others, table)
+        labels = labels_in(rows, others, table)
     split = None
     if any(row.get(named.get("split", "")) for row in rows):
         split = [_split(row, named["split"]) for row in rows]
@@ -109,46 +97,6 @@ def _image_rows(table: Table, root: Path | None, column: str | None = None) -> I
             f"{table.found()} Give the images' --root, or name the path and label --columns."
         )
     return found
-
-
-def _labels(rows: list[Row], columns: list[str], table: Table) -> list[str]:
-    columns = [c for c in columns if any(row.get(c) for row in rows) and not _is_index(c, rows)]
-    tiers = ([c for c in columns if squash(c) in names] for names in _LABELS)
-    found = next(filter(None, tiers), [])
-    is_one_hot = len(columns) > 1 and all(
-        row.get(column).lower() in _ONE_HOT for row in rows for column in columns
-    )
-    if is_one_hot and (not found or len(columns) > 2):  # label and is_valid may both be 0 or 1
-        return [_hot_column(row, columns) for row in rows]
-    if len(found := found or columns) != 1:
-        fault = "two columns that may hold" if len(found) == 2 else "no clear column for"
-        listed = some(rows[0].cells, 20)
-        raise InputError(
-            f"{table.path} has {fault} the class. Its columns are: {listed}. {NAME_THEM}"
-        )
-    if unused := [column for column in columns if column != found[0]]:
-        log.info("Took the classes of %s from %s, not from %s.", table.path, *found, some(unused))
-    return [row.required(found[0]) for row in rows]
-
-
-def _is_index(column: str, rows: list[Row]) -> bool:
-    """The row numbers that pandas and R write."""
-    is_nameless = squash(column).startswith("unnamed") or squash(column) in ("id", "index")
-    return is_nameless and len({row.get(column) for row in rows}) == len(rows)
-
-
-def _hot_column(row: Row, columns: list[str]) -> str:
-    hot = [column for column in columns if _ONE_HOT[row.get(column).lower()]]
-    if len(hot) > 1:
-        raise row.error(f"{some(hot)} are all marked, and an image has one class. {NAME_THEM}")
-    return hot[0] if hot else NO_LABEL
-
-
-def _predicted_labels(rows: list[Row], first: str, second: str) -> list[str]:
-    """`unknown` is a real class only if it was ever a runner-up."""
-    is_class = any(row.get(second) == UNKNOWN for row in rows)
-    labels = (row.get(first) for row in rows)
-    return [NO_LABEL if label.lower() == UNKNOWN and not is_class else label for label in labels]
 
 
 def _split(row: Row, column: str) -> str:

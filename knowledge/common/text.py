@@ -24,7 +24,9 @@ def read_text(path: Path) -> str:
             raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a table.")
         if path.suffix.lower() in WORKBOOKS:
             return _read_workbook(path)
-        decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+        if not (content := path.read_bytes()):
+            return ""
+        decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
         if (
             "\0" in (text := decoded.unicode_markup or "")
             or decoded.contains_replacement_characters

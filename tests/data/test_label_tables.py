@@ -36,6 +36,7 @@ def labels(data):
         "name,label\n0.png,café\n1.png,dog\n2.PNG,café",
         "filename, café, dog\n0.png, 1, 0\n1.png, 0, 1\n2.png, 1, 0",
         "image,dog,owl,café\n0,0.0,0.0,1.0\n1,1.0,0.0,0.0\n2,0.0,0.0,1.0",
+        "file,dog,café,notes\n0.png,0,1.0E+00,fine\n1.png,TRUE,,\n2.png,0,1,blurred",
         "0.png,café\n1.png,dog\n2.png,café",
         "café\t0.png\ndog\t1.png\ncafé\t2.png",
         "0.png café\n1.png dog\n2.png café",

@@ -195,3 +195,9 @@ def test_minus_one_among_amounts_is_missing(write):
     table = write("name,black,tame\ncat,-1,1\ngrizzly bear,80,-1\ndog,40,1\n")
     vectors = build_graph(NAMES, attributes=table).vectors["attributes"]
     assert vectors.tolist() == [[0.75, 1], [1, -1], [0.5, 1]]
+
+
+@pytest.mark.parametrize("number", ['"1,200.5"', '"1.200,5"', '"1\u00a0200,5"', "1200.5"])
+def test_thousands_and_a_row_of_totals(write, number):
+    table = write(f"name,kg\ncat,2401\ngrizzly bear,{number}\ndog,0\nTotal,3601.5\n")
+    assert build_graph(NAMES, attributes=table).vectors["attributes"].tolist() == [[1], [0.5], [0]]
