@@ -39,13 +39,6 @@ def changed(files: Sequence[ImageFile], change: Change) -> list[ImageFile]:
     return [replace(file, read=partial(read, file)) for file in files]
 
 
-def spread(data: graphfsl.Dataset, count: int) -> graphfsl.Dataset:
-    """`count` photos of each class, evenly spaced, since neighbours are often near twins."""
-    rows = (np.flatnonzero(data.y == label) for label in range(len(data.classes)))
-    kept = [own[np.linspace(0, len(own) - 1, count).astype(int)] for own in rows]
-    return data.subset(np.isin(np.arange(len(data)), kept))
-
-
 def accuracy(
     support: np.ndarray, y: np.ndarray, query: np.ndarray, truth: np.ndarray | None, ways: int
 ) -> float:
@@ -69,9 +62,8 @@ def main() -> None:
     parser.add_argument("clothing")
     parser.add_argument("--encoder", default=DEFAULT_ENCODER)
     arguments = parser.parse_args()
-    shelf, basket = (
-        spread(graphfsl.load_dataset(arguments.grocery / part), 8) for part in ("train", "test")
-    )
+    shelf, basket = (graphfsl.load_dataset(arguments.grocery / part) for part in ("train", "test"))
+    truth = np.array([shelf.classes.index(name) for name in basket.classes])[basket.y]
     clothing, make = (
         graphfsl.load_dataset(arguments.clothing),
         partial(PretrainedEncoder, arguments.encoder),
@@ -90,7 +82,7 @@ def main() -> None:
         def embed(files: Sequence[ImageFile], encoder=encoder, change=change) -> np.ndarray:
             return embed_files(changed(files, change) if change else files, encoder, make_fabric())
 
-        scores = [accuracy(embed(shelf.files), shelf.y, embed(basket.files), basket.y, 81)]
+        scores = [accuracy(embed(shelf.files), shelf.y, embed(basket.files), truth, 81)]
         plain = embed(clothing.files)
         wide = (embed(changed(clothing.files, partial(widened, ratio))) for ratio in (16 / 9, 3))
         scores += (accuracy(plain, clothing.y, queries, None, 5) for queries in (plain, *wide))

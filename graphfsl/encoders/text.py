@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,15 +50,15 @@ def text_vectors(
 
 def _pooled(model: Any, tokenizer: Any, texts: list[str], folder: Path) -> Tensor:
     """By the model's own rule where it has one, and otherwise the sum over tokens."""
+    tokenize = partial(
+        tokenizer, texts, truncation=True, return_token_type_ids=False, return_tensors="pt"
+    )
     if hasattr(model, "get_text_features"):
         # SigLIP reads the last position, so it needs the full length that it was trained with.
         length = model.config.text_config.max_position_embeddings
-        tokens = tokenizer(
-            texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
-        )
-        features = model.get_text_features(**tokens)
+        features = model.get_text_features(**tokenize(padding="max_length", max_length=length))
         return getattr(features, "pooler_output", features)
-    tokens = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+    tokens = tokenize(padding=True)
     hidden, pooling = model(**tokens).last_hidden_state, folder / "1_Pooling/config.json"
     if pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token"):
         return hidden[:, 0]

@@ -47,6 +47,7 @@ def gpu(monkeypatch):
     fork_rng = torch.random.fork_rng
     monkeypatch.setattr(hardware, "Fabric", Pretending)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: None)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
     monkeypatch.setattr(torch.cuda, "default_generators", [torch.Generator()])
