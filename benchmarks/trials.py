@@ -12,6 +12,7 @@ import numpy as np
 
 import graphfsl
 from graphfsl import CategoryGraph, Dataset, Evaluation, Run
+from graphfsl.data.sources import load_source
 from graphfsl.training.hardware import make_fabric
 from graphfsl.training.metrics import ci95
 from graphfsl.training.rows import encode_rows
@@ -49,6 +50,6 @@ def shuffled(graph: CategoryGraph) -> CategoryGraph:
 
 def encoded_by(run: Run) -> Dataset:
     """The run's images, as features of its encoder."""
-    images = graphfsl.load_dataset(**run.settings.data.source)
+    images = load_source(run.settings.data.source)
     features = encode_rows(run.model, images, make_fabric("cpu"))
     return replace(images, examples=features.numpy(), source=None)

@@ -105,8 +105,6 @@ def _read_attribute_table(path: Path) -> Attributes:
         return len(columns) > 1 and ("name" in columns or (not columns[0] and all(columns[1:])))
 
     rows = Table(path).read(is_header, "a name column and a column for each attribute")
-    if len(rows) > 1 and rows[-1].get("name").lower() in ("total", "totals", "sum"):
-        rows.pop()  # it would set every column's scale
     headed = list(dict.fromkeys(column for row in rows for column in row.cells))
     columns = [column for column in headed if column not in _NOT_ATTRIBUTES]
     if notes := [column for column in columns if all(_is_note(row.get(column)) for row in rows)]:
@@ -123,6 +121,10 @@ def _read_attribute_table(path: Path) -> Attributes:
         columns = [column for column in columns if column not in ids]
     names = [row.required("name" if "name" in headed else "") for row in rows]
     values = np.array([[_value(row, column) for column in columns] for row in rows])
+    if names[-1].lower().startswith(("total", "sum")) and np.allclose(
+        values[:-1].sum(0), values[-1]
+    ):
+        names, values = names[:-1], values[:-1]  # a row of totals would set every column's scale
     return Attributes(names, _scaled(_filled_in(values)), str(path))
 
 
@@ -146,6 +148,8 @@ def _filled_in(values: np.ndarray, raw: np.ndarray | None = None) -> np.ndarray:
     """In a column of `raw` amounts, -1 means missing, as in AwA. It takes the others' mean."""
     raw = values if raw is None else raw
     missing = (raw == -1) & ((raw >= 0) | (raw == -1)).all(0) & (raw.max(0) > 1)
+    if missing.any():
+        log.info("Took %d attribute values of -1 as missing.", missing.sum())
     mean = np.where(missing, 0, values).sum(0) / (~missing).sum(0)
     return np.where(missing, mean, values) if missing.any() else values
 

@@ -91,6 +91,10 @@ def _read_ids(table: Table) -> ClassList | None:
     for separator in SEPARATORS:
         for first in table.head(separator):
             if len(first.cells) > 1 and any(map(_is_id, first.cells)):
+                if above := [r.cells for r in table.head(separator) if r.line < first.line]:
+                    log.warning(
+                        "Took %s in %s as a heading: it has no id.", some(above), table.path
+                    )
                 records = (r for r in table.records(separator) if r.line >= first.line)
                 return _class_list([_id_row(table, record) for record in records])
     return None
@@ -130,7 +134,7 @@ def _without_numbering(lines: list[str], path: Path) -> list[str]:
 def _read_lines(table: Table) -> list[str]:
     path, lines = table.path, list(map(_unquote, _lines(table.text)))
     first_block = _lines(re.split(r"\n[\s,;]*\n", table.text.strip())[0])
-    if heading := _heading_lines(lines, len(first_block)):
+    if heading := _heading_lines(lines, len(first_block), path):
         log.info("Took %s as the heading of %s, not as a class.", some(lines[:heading]), path)
         return _without_numbering(lines[heading:], path)
     names = list(map(_unquote, _without_numbering(lines, path)))
@@ -155,22 +159,26 @@ def _read_lines(table: Table) -> list[str]:
     return names
 
 
-def _heading_lines(lines: list[str], first_block: int) -> int:
-    """How many lines are titles and a header. Among other classes, `name` is a class too."""
+def _heading_lines(lines: list[str], first_block: int, path: Path) -> int:
+    """How many lines are titles and a header. Written like the classes, `name` is one too."""
     for place, word in enumerate(column_names(lines[:_MOST_HEADING_LINES])):
         titles, below = lines[:place], lines[place + 1 :]
-        if word in _LIST_HEADERS and below:
-            set_apart = 0 < first_block <= place and len(below) > 1
-            if set_apart or all(_is_title(title, below) for title in titles):
-                return place + 1
+        if word not in _LIST_HEADERS or not below:
+            continue
+        if not titles or (0 < first_block <= place and len(below) > 1) or "sep=" in titles[0]:
+            return place + 1
+        if any(title[:1].islower() for title in titles):
+            break
+        capitals = {line[:1].isupper() for line in below}
+        if lines[place][0].isupper() not in capitals:
+            return place + 1
+        is_phrase = " " in titles[0] and not any(" " in line for line in below)
+        if place < 3 and (True not in capitals or is_phrase):
+            raise InputError(
+                f"In {path}, are {some(map(repr, lines[: place + 1]))} classes, or a title and a "
+                "header? Remove a title, or put a first line that says name above the classes."
+            )
     return 0
-
-
-def _is_title(line: str, classes: list[str]) -> bool:
-    """A phrase that is not written as the classes are: longer, or alone in its capital."""
-    words, longest = len(line.split()), max(len(name.split()) for name in classes)
-    capital = line[0].isupper() and not any(name[:1].isupper() for name in classes)
-    return line.startswith("sep=") or words > longest + 1 or (words > 1 and capital)
 
 
 def _unquote(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from knowledge.names import ParsedName, head_nouns, parse_name
-from knowledge.senses import Candidate, candidates, hint_score, is_person, is_visible
+from knowledge.senses import Candidate, candidates, hint_score, is_food, is_person, is_visible
 from knowledge.wordnet import Synset, WordNet
 
 PARENT = "parent"
@@ -49,7 +49,9 @@ def _fits(wordnet: WordNet, sense: Synset, parent: Synset, kinds: Sequence[Candi
         return is_visible(sense) or (is_person(sense) and wordnet.sizes[sense.id] > 1)
     total = len(wordnet.sizes)
     # An apple has only varieties, but pets and vegetables gather things from a whole family.
-    if all(wordnet.sizes[above] < _NARROW_FAMILY * total for above in parent.parents):
+    foods = (kind.synset for kind in kinds if is_food(kind.synset))  # a banana, not its plant
+    groups = ((synset.id, *synset.parents) for synset in (parent, *foods))
+    if any(max(map(wordnet.sizes.__getitem__, group)) < _NARROW_FAMILY * total for group in groups):
         return any(kind.synset.id in wordnet.ancestors(sense.id) for kind in kinds)
     shared = wordnet.ancestors(sense.id) & set().union(
         *(wordnet.ancestors(k.synset.id) for k in kinds)

@@ -80,6 +80,10 @@ def is_visible(synset: Synset) -> bool:
     return _VISIBLE.get(synset.topic, _ABSTRACT) >= 0
 
 
+def is_food(synset: Synset) -> bool:
+    return synset.topic == _FOOD
+
+
 def is_person(synset: Synset) -> bool:
     return synset.topic == _PERSON
 

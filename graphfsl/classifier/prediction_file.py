@@ -13,12 +13,16 @@ from pathlib import Path
 
 from graphfsl.classifier.report import COLUMNS, Prediction
 from knowledge.common.cache import cache_path
+from knowledge.common.errors import InputError
 from knowledge.common.files import WriteError, refuse_foreign, replacing
+from knowledge.common.text import WORKBOOKS
 
 log = logging.getLogger("graphfsl")
 
 
 def check_csv_path(path: Path) -> None:
+    if path.suffix.lower() in WORKBOOKS:
+        raise InputError(f"Predictions are a CSV, which Excel opens. Name {path} .csv instead.")
     refuse_foreign(path, ",".join(COLUMNS[:5]))
 
 

@@ -14,12 +14,13 @@ from pillow_heif import register_heif_opener
 register_heif_opener()
 
 ImageFit = Literal["whole", "crop"]
-"""`whole` scales all of an image. `crop` keeps its central square, as format version 1 did."""
+"""`whole` scales all of an image. `crop` is the way of format version 1: the central square."""
 
 _HUGE_PIXELS, _HUGE_IMAGE = 20_000_000, threading.Lock()
 _MOST_VALUES = 4 * 179_000_000  # Pillow's own limit on pixels, in four channels
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_OUTLIERS = 0.001  # hot pixels and no-data marks
+_OUTLIERS = 0.001  # hot pixels
+_NO_DATA = -9999  # besides the ends of the type's range
 _OVERSHOOT = 1.1  # of floats, after resampling
 _NARROW = 1 / 32
 
@@ -43,7 +44,9 @@ def decode(
         shape = (size * min(across, most_squares), size * min(down, most_squares))
         return image.resize(shape, resample)
 
-    return _scaled(content, size, mode, scale)
+    return _scaled(
+        _open_as_version_1(content) if fit == "crop" else open_image(content), size, mode, scale
+    )
 
 
 def thumbnail(content: bytes, size: int) -> np.ndarray:
@@ -52,13 +55,12 @@ def thumbnail(content: bytes, size: int) -> np.ndarray:
     def scale(image: Image.Image) -> Image.Image:
         return image.resize([max(1, side * size // max(image.size)) for side in image.size])
 
-    return _scaled(content, size, "RGB", scale)
+    return _scaled(open_image(content), size, "RGB", scale)
 
 
 def _scaled(
-    content: bytes, size: int, mode: str, scale: Callable[[Image.Image], Image.Image]
+    image: Image.Image, size: int, mode: str, scale: Callable[[Image.Image], Image.Image]
 ) -> np.ndarray:
-    image = open_image(content)
     image.draft(None, (2 * size, 2 * size))
     with _in_turn(image.width * image.height):
         ImageOps.exif_transpose(image, in_place=True)
@@ -72,10 +74,7 @@ def open_image(content: bytes) -> Image.Image:
     """An 8-bit image. Pillow would clip deeper values, or keep only their top byte."""
     if content.startswith(_TIFF_STARTS) and (deep := _deep_tiff(content)):
         return deep
-    try:
-        image = Image.open(io.BytesIO(content))
-    except UnidentifiedImageError:
-        raise ValueError("it is not an image" if content else "it is empty") from None
+    image = _open(content)
     is_deep_png = image.format == "PNG" and content[24] == 16  # the header's bit depth
     if not (is_deep_png or image.mode.startswith(("I", "F"))):
         return image
@@ -85,6 +84,20 @@ def open_image(content: bytes) -> Image.Image:
         values = png_decode(content) if is_deep_png else np.asarray(image)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         return _shallow(values, orientation, has_alpha=values.shape[2:] in ((2,), (4,)))
+
+
+def _open(content: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(content))
+    except UnidentifiedImageError:
+        raise ValueError("it is not an image" if content else "it is empty") from None
+
+
+def _open_as_version_1(content: bytes) -> Image.Image:
+    """Stored features were made of the top byte of 16, and new ones must compare with them."""
+    if not (image := _open(content)).mode.startswith("I"):
+        return image
+    return Image.fromarray((np.asarray(ImageOps.exif_transpose(image)) >> 8).astype(np.uint8))
 
 
 def _in_turn(pixels: int) -> AbstractContextManager:
@@ -97,8 +110,11 @@ def _deep_tiff(content: bytes) -> Image.Image | None:
     from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
     with TiffFile(io.BytesIO(content)) as file:
+        if not file.pages:
+            return None
         page = file.pages.first
-        if page.dtype in (np.uint8, np.bool_) or page.photometric > PHOTOMETRIC.RGB:
+        is_plain = page.dtype in (np.uint8, np.bool_) and page.samplesperpixel <= 4
+        if is_plain or page.photometric > PHOTOMETRIC.RGB:
             return None
         if page.size > _MOST_VALUES or page.imagewidth * page.imagelength > _MOST_VALUES / 4:
             raise ValueError(f"its shape, {page.shape}, is over the limit for an image")
@@ -133,19 +149,26 @@ def to_bytes(values: np.ndarray) -> np.ndarray:
     sliver of that range, have no such black and white, and are stretched.
     """
     sample = values[:: 1 + len(values) // 512, :: 1 + values.shape[1] // 512]
+    ends = np.iinfo(values.dtype) if values.dtype.kind in "iu" else np.finfo(values.dtype)
     sample = sample[np.isfinite(sample)].astype(float)
+    sample = sample[
+        ~np.isin(sample, [_NO_DATA, ends.min or _NO_DATA, ends.max]) & (abs(sample) < 1e30)
+    ]
     black, high = np.quantile(sample if sample.size else [0], [_OUTLIERS, 1 - _OUTLIERS])
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f" and (high <= 1 or (sample % 1).any()):
         white = 4.0 ** math.ceil(math.log(high / _OVERSHOOT, 4)) if high > 0 else 1.0
-        white = 1.0 if 1 / 16 <= white < 1 else white
+        white = 1.0 if white == 1 / 4 else white
     else:
-        white = 4.0 ** max(4, math.ceil(int(max(high, 0)).bit_length() / 2)) - 1
+        bits = max(8, 2 * math.ceil(int(max(high, 0)).bit_length() / 2))
+        # 8-bit values that were widened to 16 show it, however dark they are.
+        widened = 8 < bits < 16 and not ((sample % 257).any() and (sample % 256).any())
+        white = 2.0 ** (16 if widened else bits) - 1
     is_narrow = high - black < _NARROW * white and white not in (1, 255)
     if black < high and (black < 0 or is_narrow):
         white = high
     else:
         black = 0
-    scaled = values.astype(np.float32)
+    scaled = values.astype(np.float32).clip(black, white)
     scaled -= black
     scaled *= 255 / (white - black)
-    return np.nan_to_num(scaled, copy=False).clip(0, 255, out=scaled).round(out=scaled).astype("u1")
+    return np.nan_to_num(scaled, copy=False).round(out=scaled).astype("u1")

@@ -38,10 +38,14 @@ def holds_thumbnails(name: str) -> bool:
 
 def only_sorts(name: str) -> bool:
     """Such as `images`, `edited`, `batch 2`, `2024-05-01` or a camera's `100CANON`."""
+    return may_sort(name) and name.lower() not in _ALSO_THINGS
+
+
+def may_sort(name: str) -> bool:
     if _DATE_OR_CAMERA.fullmatch(name) or holds_thumbnails(name):
         return True
     words = [word if word in _SORTING_WORDS else word.removesuffix("s") for word in _words(name)]
-    return bool(words) and _SORTING_WORDS.issuperset(words) and name.lower() not in _ALSO_THINGS
+    return bool(words) and _SORTING_WORDS.issuperset(words)
 
 
 def splits_named(names: Collection[str]) -> dict[str, str]:

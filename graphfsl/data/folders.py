@@ -8,7 +8,7 @@ from pathlib import Path
 
 from graphfsl.data.dataset import Dataset
 from graphfsl.data.folder_names import SPLIT_NAMES, only_sorts
-from graphfsl.data.folder_tree import Place, place_images
+from graphfsl.data.folder_tree import Place, place_images, place_verbatim
 from graphfsl.data.image_sets import labelled_images
 from graphfsl.data.images import Folder, list_contents
 from graphfsl.data.splits import from_row_splits
@@ -17,20 +17,22 @@ from knowledge.common.errors import InputError, some
 log = logging.getLogger("graphfsl")
 
 
-def read_folders(path: Path, image_size: int | None = None) -> Dataset:
+def read_folders(path: Path, image_size: int | None = None, verbatim: bool = False) -> Dataset:
     """Each innermost folder is a class, and the folders above it are its hierarchy.
 
     Images that lie directly in one of those are weak examples of it. Folders that only wrap or
     sort photos are passed over. Folders named train, val and test split the classes if no class is
     in two of them; otherwise `test` marks the rows from the test folder.
+
+    `verbatim` passes over no folder and mends no name, to find the classes that an old run has.
     """
-    images, empty = list_contents(path)
-    places = place_images(images, path)
+    images, empty = list_contents(path, verbatim)
+    places = place_verbatim(images) if verbatim else place_images(images, path)
     if not (placed := [place for place in places if place.names]):
         raise InputError(f"{path} has no class folders. Put each class's images in its own folder.")
     if unplaced := [place.image.name for place in places if not place.names]:
         log.warning("Left out images that lie beside the class folders: %s", some(unplaced))
-    _refuse_empty_classes(path, empty, placed)
+    _refuse_empty_classes(path, [] if verbatim else empty, placed)
     _note_merges(path, placed)
 
     folders = {p.names[:end] for p in placed for end in range(1, len(p.names) + 1)}

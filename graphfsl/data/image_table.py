@@ -1,5 +1,6 @@
 """A table of image paths and labels, and miniImageNet, which is three of them."""
 
+import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,15 +12,17 @@ import numpy as np
 
 from graphfsl.data.dataset import SPLITS, Dataset
 from graphfsl.data.folder_names import SPLIT_NAMES
-from graphfsl.data.image_columns import ImageRows, image_rows
+from graphfsl.data.image_columns import ImageRows, image_rows, is_prediction
 from graphfsl.data.image_sets import labelled_images
 from graphfsl.data.images import ImageFile, image_at
-from graphfsl.data.label_columns import labels_in, predicted_labels
+from graphfsl.data.label_columns import UNKNOWN, labels_in, predicted_labels
 from graphfsl.data.splits import from_row_splits
 from knowledge.common.errors import InputError, some
 from knowledge.common.text import WORKBOOKS
 from knowledge.names import squash
 from knowledge.tables import Row, Table
+
+log = logging.getLogger("graphfsl")
 
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 _MINI_IMAGENET = (
@@ -37,18 +40,20 @@ def read_image_table(
     """`columns` names the path and label columns. Unlabelled rows get the class `NO_LABEL`."""
     rows, column, finder = _image_rows(table, root, columns[0] if columns else None)
     named = {squash(name): name for name in rows[0].cells}
-    if is_prediction := {"label", "probability", "secondlabel"} <= named.keys():
-        rows = [r for r in rows if r.get(named["label"]) or not r.get(named.get("error", ""))]
+    if predicted := is_prediction(table):
+        rows, columns = [row for row in rows if row.get("label") or not row.get("error")], None
     if columns and squash(columns[1]) not in named:
         raise InputError(f"{table.path} has no column {columns[1]!r}. {table.found()}")
 
     others = [name for name in rows[0].cells if name not in (column, named.get("split"))]
     if columns:
         labels = [row.required(named[squash(columns[1])]) for row in rows]
-    elif is_prediction:
-        labels = predicted_labels(rows, named["label"], named["secondlabel"])
+    elif predicted:
+        labels = predicted_labels(rows)
     else:
         labels = labels_in(rows, others, table)
+    if UNKNOWN in labels and not predicted:
+        log.warning("Took unknown as a class of %s. If it is none, remove those rows.", table.path)
     split = None
     if any(row.get(named.get("split", "")) for row in rows):
         split = [_split(row, named["split"]) for row in rows]
@@ -76,6 +81,10 @@ def read_mini_imagenet(root: Path | None, image_size: int | None) -> Dataset:
     labels = [part.classes[i] for part in parts for i in part.y.tolist()]
     split = np.repeat(SPLITS, list(map(len, parts))).tolist()
     return _dataset(files, labels, split, image_size, "mini-imagenet")
+
+
+def tidy_label(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def refuse_alike_labels(labels: Iterable[str], where: str) -> None:
@@ -136,7 +145,7 @@ def _dataset(
     image_size: int | None,
     name: str,
 ) -> Dataset:
-    labels = [" ".join(unicodedata.normalize("NFC", _unguarded(text)).split()) for text in labels]
+    labels = [tidy_label(_unguarded(text)) for text in labels]
     classes = sorted(set(labels))
     refuse_alike_labels(classes, name)
     more: dict[str, Any] = from_row_splits(labels, split, classes, name) if split else {}

@@ -125,17 +125,19 @@ def list_images(container: Path) -> list[ImageFile]:
     return list_contents(container).images
 
 
-def list_contents(container: Path) -> Listing:
+def list_contents(container: Path, verbatim: bool = False) -> Listing:
     """Without hidden and system files, and without thumbnails of the other images."""
     with reading(container, "Give a folder per class, a zip of one, or an .npz feature file."):
-        files, folders = _list_folder(container) if container.is_dir() else list_zip(container)
+        files, folders = (
+            _list_folder(container) if container.is_dir() else _list_zip(container, verbatim)
+        )
     files = [file for file in files if not any(map(is_hidden, file.name.parts))]
     used = {file.name.parts[:end] for file in files for end in range(len(file.name.parts))}
     empty = [f for f in folders if f not in used and not any(map(is_hidden, f))]
     if others := [file.name for file in files if file.name.suffix.lower() not in SUFFIXES]:
         log.info("Skipped files in %s that are not named as images: %s", container, some(others, 3))
     images = [file for file in files if file.name.suffix.lower() in SUFFIXES]
-    if thumbnails := _thumbnail_folders({file.name.parts[:-1] for file in images}):
+    if not verbatim and (thumbnails := _thumbnail_folders({f.name.parts[:-1] for f in images})):
         log.info("Skipped thumbnails in %s: %s", container, some(sorted(map("/".join, thumbnails))))
         images = [file for file in images if file.name.parts[:-1] not in thumbnails]
     return Listing(sorted(images, key=lambda file: file.name.parts), sorted(empty))
@@ -175,10 +177,11 @@ def _list_folder(folder: Path) -> tuple[list[ImageFile], list[Folder]]:
     return files, folders
 
 
-def list_zip(path: Path) -> tuple[list[ImageFile], list[Folder]]:
+def _list_zip(path: Path, verbatim: bool) -> tuple[list[ImageFile], list[Folder]]:
     archive, files, folders = open_zip(path), [], []
     for entry in archive.infolist():
-        if (name := member_name(entry)).endswith("/"):
+        name = (entry.filename if verbatim else member_name(entry)).replace("\\", "/")
+        if name.endswith("/"):
             folders.append(PurePosixPath(name).parts)
         else:
             stamp = (entry.file_size, entry.CRC)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from graphfsl.data.dataset import NO_LABEL, Dataset
-from graphfsl.data.image_table import refuse_alike_labels
+from graphfsl.data.image_table import refuse_alike_labels, tidy_label
 from knowledge.common.errors import InputError
 
 
@@ -15,7 +15,9 @@ def join(parts: Sequence[Dataset], adapt: Callable[[Dataset], Dataset]) -> Datas
     if len(parts) == 1:
         return adapt(parts[0])
     name = " and ".join(part.name for part in parts)
-    labels = np.concatenate([np.array(part.classes)[part.y] for part in parts])
+    labels = np.concatenate(
+        [np.array(list(map(tidy_label, part.classes)))[part.y] for part in parts]
+    )
     refuse_alike_labels(labels.tolist(), name)
     rows = distinct_rows(parts)
     classes, y = np.unique(labels[rows], return_inverse=True)
@@ -33,7 +35,7 @@ def distinct_rows(parts: Sequence[Dataset]) -> list[int]:
     rows = ((part, row) for part in parts for row in range(len(part)))
     for number, (part, row) in enumerate(rows):
         photo = os.path.realpath(str(part.files[row])) if part.files else number
-        label = part.classes[part.y[row]]
+        label = tidy_label(part.classes[part.y[row]])
         earlier = kept.setdefault(photo, (number, label))[1]
         if earlier == NO_LABEL:
             kept[photo] = (number, label)

@@ -18,6 +18,7 @@ _LABELS = (
     {"labels", "labelname", "class", "classes", "classname", "category", "name", "target"},
     {"labelid", "classid", "categoryid"},
 )
+_NOTES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _COLD, _HOT = (
     re.compile(r"(0([.,]0*)?(e\+?0+)?|false|no)?", re.I),
     re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes", re.I),
@@ -29,11 +30,9 @@ def labels_in(rows: list[Row], columns: list[str], table: Table) -> list[str]:
     tiers = ([c for c in columns if squash(c) in names] for names in _LABELS)
     found = next(filter(None, tiers), [])
     flags = [c for c in columns if all(_is_flag(cell) for cell in {row.get(c) for row in rows})]
-    # Beside other columns, such as notes, flags are classes only if each row has just one.
-    if len(flags) > 1 and (
-        (flags == columns and (not found or len(flags) > 2))
-        or (not found and all(len(_hot_columns(row, flags)) == 1 for row in rows))
-    ):
+    others = [column for column in columns if column not in flags and squash(column) not in _NOTES]
+    # Among one-hot columns, `name` is a class. A `label` of 0 or 1 is never one.
+    if len(flags) > 1 and not others and set(map(squash, found)) <= {"name"}:
         return [_hot_column(row, flags) for row in rows]
     if len(found := found or columns) != 1:
         fault = "two columns that may hold" if len(found) == 2 else "no clear column for"
@@ -66,8 +65,8 @@ def _hot_column(row: Row, columns: list[str]) -> str:
     return hot[0] if hot else NO_LABEL
 
 
-def predicted_labels(rows: list[Row], first: str, second: str) -> list[str]:
+def predicted_labels(rows: list[Row]) -> list[str]:
     """`unknown` is a real class only if it was ever a runner-up."""
-    is_class = any(row.get(second) == UNKNOWN for row in rows)
-    labels = (row.get(first) for row in rows)
+    is_class = any(row.get("second_label") == UNKNOWN for row in rows)
+    labels = (row.get("label") for row in rows)
     return [NO_LABEL if label.lower() == UNKNOWN and not is_class else label for label in labels]

@@ -87,10 +87,10 @@ def read_dataset(
         source |= {"root": str(folder)} if folder else {}
         source |= {"columns": ",".join(pair)} if pair else {}
         found = image_table.read_image_table(Table(path), folder, image_size, pair)
-    elif (path / SPLITS_FILE).exists() or (path / FEATURES_FILE).exists():
-        found = read_xlsa(path)
+    elif holds_folders(path):
+        found = read_folders(path, image_size)
     else:
-        found = read_features(path) if suffix == ".npz" else read_folders(path, image_size)
+        found = read_features(path) if suffix == ".npz" else read_xlsa(path)
     return replace(found, source=source)
 
 
@@ -101,7 +101,16 @@ def load_source(source: Mapping[str, str], image_size: int | None = None) -> Dat
         return _built_in(name, Path(root).resolve() if root else None, image_size)
     if not Path(name).exists():
         raise InputError(f"The run's data, {name}, is no longer there. Give its new path.")
+    if source.get("folders") == "verbatim":
+        recorded = {key: source[key] for key in ("data", "folders")}
+        return replace(read_folders(Path(name), image_size, verbatim=True), source=recorded)
     return load_dataset(name, root=root, image_size=image_size, columns=source.get("columns"))
+
+
+def holds_folders(path: Path) -> bool:
+    """Whether it is to be read as a folder per class."""
+    is_file = path.suffix.lower() in (*image_table.SUFFIXES, ".npz") and not path.is_dir()
+    return not (is_file or (path / SPLITS_FILE).exists() or (path / FEATURES_FILE).exists())
 
 
 def column_pair(columns: str | Sequence[str] | None) -> list[str] | None:

@@ -80,8 +80,10 @@ def evaluate(
     fabric = make_fabric(device, precision, together=True)
     if run is not None and method is not None:
         rival, run = Run.load(run.folder if isinstance(run, Run) else run), None
-        data = _data_of(rival, data, root, encoder, image_size, fabric)
         settings, traits = rival.settings, find_method(method).traits
+        if encoder is None and settings.encoder == "pixels":
+            encoder, image_size = "pixels", image_size or settings.data.image_size
+        data = _data_of(rival, data, root, encoder, image_size, fabric)
         if task is None and not any(protocol.values()):
             task = settings.problem.task if settings.problem.task in traits.tasks else None
         if resolve_task(method, task) == "zero-shot":

@@ -160,7 +160,8 @@ def reread(
     root: str | Path | None,
     image_size: int | None,
 ) -> Dataset:
-    if source is not None and (data is None or data == source["data"]):
+    spellings = (data, str(Path(data).resolve())) if isinstance(data, str | Path) else ()
+    if source is not None and (data is None or source["data"] in spellings):
         return load_source(source | ({"root": str(root)} if root else {}), image_size)
     if data is None:
         raise InputError("This run was trained on data from memory. Give the data again.")

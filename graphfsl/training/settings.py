@@ -1,14 +1,14 @@
 """What a run records about itself: the content of `run.json`."""
 
-import unicodedata
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from graphfsl.data.decoding import ImageFit
+from graphfsl.data.sources import BUILT_IN, holds_folders
 from graphfsl.episodes import Protocol
 from graphfsl.models import Problem
-from knowledge.common.archives import as_utf8
 
 FORMAT_VERSION = 2
 
@@ -96,18 +96,12 @@ def migrated(record: dict[str, Any]) -> dict[str, Any]:
         data = record["data"]
         data |= {"image_fit": "crop", "split_seed": record["problem"]["seed"]}
         record["options"] = migrated_options(record["method"], record["options"])
-        source = (data["source"] or {}).get("data", ".npz").lower()
-        if not source.endswith(".npz"):
-            data["class_split"] = {_respelt(k, source): v for k, v in data["class_split"].items()}
-            data["known_classes"] = [_respelt(name, source) for name in data["known_classes"]]
+        for source in filter(None, (data["source"], data["known_source"])):
+            if source["data"] not in BUILT_IN and holds_folders(Path(source["data"])):
+                source["folders"] = "verbatim"
     return record | {"format_version": FORMAT_VERSION}
 
 
 def migrated_options(method: str, options: dict[str, Any]) -> dict[str, Any]:
     """A method's options in format version 1, with those that keep its answers the same."""
     return options | {"check_parents": False} if method == "ppn+" else options
-
-
-def _respelt(name: str, source: str) -> str:
-    """A class folder's name as it is read today."""
-    return unicodedata.normalize("NFC", as_utf8(name) if source.endswith(".zip") else name)

@@ -4,6 +4,7 @@ import shutil
 import tarfile
 import unicodedata
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from knowledge.common.cache import cache_path
@@ -31,16 +32,12 @@ def open_zip(path: Path) -> zipfile.ZipFile:
 
 
 def member_name(member: zipfile.ZipInfo) -> str:
-    name = member.filename if member.flag_bits & _UTF8_FLAG else as_utf8(member.filename)
-    return unicodedata.normalize("NFC", name).replace("\\", "/")
-
-
-def as_utf8(name: str) -> str:
     """macOS and `zip` write UTF-8 without saying so, which zipfile reads as code page 437."""
-    try:
-        return name.encode("cp437").decode()
-    except UnicodeError:
-        return name
+    name = member.filename
+    if not member.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return unicodedata.normalize("NFC", name)
 
 
 def unpack_tar(path: Path) -> Path:

@@ -111,7 +111,9 @@ def test_an_earlier_unknown_is_unlabelled(predict, tiny_encoder):
     fitted = FewShotClassifier(encoder=tiny_encoder).fit("p.csv")
     assert fitted.classes_.tolist() == ["=sum", "café"]
     assert fitted.task_.labels.tolist() == [0, 1, -1]
-    assert "café" in answers(predict("new", "--support", "p.csv", "--unknown", "--json"))
+    Path("own.csv").write_text("pic,size,kind\ncafé/2.png,3,café\n")
+    words = ["--support", "own.csv", "--columns", "pic,kind", "--root", "new", "--unknown"]
+    assert "café" in answers(predict("new", "--support", "p.csv", *words, "--json"))
 
 
 @pytest.mark.parametrize("method", ["ptmap", "tim", "laplacianshot"])

@@ -64,9 +64,17 @@ def test_other_deep_layouts():
 def test_deep_images_keep_their_brightness_despite_holes_and_hot_pixels():
     dim = np.tile(RAMP / 2, (4, 4))
     floats, counts = (dim / 255).astype("f4"), (16 * dim).astype("u2")
-    floats[0, :2], counts[0, 0] = (np.nan, -9999), 65535
+    floats[0, :2], counts[0, 0] = (np.nan, -9999), 60000
+    floats[1:9], counts[1:9] = -9999, 65535
     for values in (floats, counts):
-        assert np.abs(decode(tiff(values), 128, "L")[1:, :, 0] - dim[1:]).max() <= 1
+        assert np.abs(decode(tiff(values), 128, "L")[9:, :, 0] - dim[9:]).max() <= 1
+    dark = (RAMP / 6).round()
+    for values in (dark.astype("f4"), (257 * dark).astype("u2")):
+        assert (decode(tiff(values), 32, "L")[..., 0] == dark).all()
+
+
+def test_the_crop_fit_reads_deep_images_as_stored_features_were():
+    assert (decode(png((16 * RAMP).astype("u2")), 32, "L", "crop")[..., 0] == RAMP // 16).all()
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,7 @@ def test_levels_that_sort_all_classes(make_images, layout):
         ["coins/1990", "coins/1991"],
         ["bus", "car", "train"],
         ["freight train", "passenger train"],
+        ["animals/cat", "animals/dog", "digits/7", "vehicles/train"],
         ["fingers", "thumbs"],
         ["meat/cooked", "meat/raw", "onion/yellow onion"],
         ["digits/0", "digits/1", "letters/a"],

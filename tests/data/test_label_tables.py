@@ -42,6 +42,9 @@ def labels(data):
         "0.png café\n1.png dog\n2.png café",
         "Our photos\n\n0,café\n1,dog\n2,café",
         ",photo,kind\n0,0.png,café\n1,1.png,dog\n2,2.png,café",
+        ",image_name,label\n2,0,café\n0,1,dog\n1,2,café",
+        "id,image_id,label\n2,0,café\n0,1,dog\n1,2,café",
+        "id,url,label\n0,http://a/5.jpg,café\n1,http://a/6.jpg,dog\n2,http://a/7.jpg,café",
         "id,width,file_name,class_name\n7,9,0.png,café\n8,9,1.png,dog\n9,9,2.png,café",
     ],
 )
@@ -50,6 +53,16 @@ def test_label_files_as_tools_export_them(table, text):
     assert labels(load_dataset(path)) == EXPECTED
     assert [file.name.name for file in find_examples([path]).files] == list(EXPECTED)
     assert build_graph(path, allow_bare=True).names == ["café", "dog"]
+
+
+def test_a_label_of_0_or_1_is_no_one_hot_column(table):
+    path = table("file,label,is_valid,blurry\n0.png,0,1,0\n1.png,1,0,0\n2.png,0,0,1")
+    assert load_dataset(path).y.tolist() == [0, 1, 0]
+
+
+def test_missing_queries_stay_in_the_list(table):
+    for text, first in (("pic\nnope\n1\n2", "nope"), ("my 1.png\nmy 2.png", "my 1.png")):
+        assert find_examples([table(text)]).files[0].name.name == first
 
 
 def test_numbers_as_both_ids_and_labels(table):
@@ -85,6 +98,10 @@ def test_workbooks(table, tmp_path):
         ("photo,kind\n7,a\n8,b", "columns are: photo, kind.*--root"),
         ("before,after,label\n0.png,1.png,a", "several columns of images: before, after"),
         ("file,cat,dog\n0.png,1,1\n1.png,0,1", "line 2: cat, dog are all marked"),
+        ("id,pic,label\n0,1,a\n1,0,b", "several columns of images: id, pic"),
+        ("id,path,label\n0,x/1.png,a\n1,x/0.png,b", "line 2: there is no .*--root"),
+        ("file,species,is_train,is_test\n0.png,a,1,0\n1.png,b,0,1", "no clear column"),
+        ("pic,label,note\nnope,cat,hello\n1,dog,\n2,cat,", "line 2: there is no"),
         ("9,a\n0,a\n1,b", "line 1: there is no"),
         ("id,label\n9,c\n0,a\n1,b", "line 2: there is no"),
     ],

@@ -1,6 +1,7 @@
 """Files that version 0.2.0 wrote, and the answers that it gave. Never write them again."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -97,3 +98,20 @@ def test_new_features_are_whole_and_never_mixed_with_cropped_ones():
     same_size = graphfsl.embed(PHOTOS, encoder="sample/encoder", image_size=168)
     with pytest.raises(graphfsl.InputError, match="cropped to their centre"):
         evaluate(same_size, run=STORED / "photo-runs/embedded")
+
+
+def test_a_run_finds_its_classes_in_folders_that_are_now_read_otherwise(tmp_path):
+    run, photos = (
+        shutil.copytree(STORED / "photo-runs/pixels", tmp_path / "run"),
+        tmp_path / "photos",
+    )
+    shutil.unpack_archive(PHOTOS, tmp_path / "all")
+    for folder in (tmp_path / "all").iterdir():
+        shutil.copytree(folder, photos / folder.name / "images")
+    record = json.loads(re.sub(r"kind \d", r"\g<0>/images", (run / "run.json").read_text()))
+    record["data"]["source"] = {"data": str(photos)}
+    (run / "run.json").write_text(json.dumps(record))
+    for data in (None, photos):
+        result = evaluate(data, run=run, episodes=20, **CPU)
+        assert_as_before("photo-runs/pixels", np.sort(result.confidence))
+    assert result.classes[0] == "kind 0/images" and load_dataset(photos).classes[0] == "kind 0"

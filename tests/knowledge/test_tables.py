@@ -65,6 +65,7 @@ def test_class_lists(write, text):
     ("text", "message"),
     [
         ("cat\ndog\ncat", "twice: cat"),
+        ("Email address\nname\nphone\nfax", "classes, or a title and a header"),
         ("cat,dog,bear", "one class on each line"),
         ("animal,kind\ncat,pet\n", "name column"),
         ("Animals\n\ncat\ndog\nbear\n", "title or a class"),
@@ -149,6 +150,7 @@ def test_awas_text_files_agree_with_its_mat_file(real_data):
     [
         ["address", "name", "phone", "email"],
         ["Home address", "Name", "Phone number", "Email"],
+        ["date of birth", "name", "phone"],
         ["school", "class", "teacher"],
         ["price", "label", "barcode", "name"],
     ],
