@@ -36,15 +36,13 @@ def main() -> None:
             images = [Image.open(io.BytesIO(file.read())) for file in files[start : start + 16]]
             model(**prepare(images, return_tensors="pt"))
 
-    def ours(encoder: PretrainedEncoder) -> None:
+    def ours(_: int) -> None:
         with tempfile.TemporaryDirectory() as os.environ["GRAPHFSL_CACHE"]:
-            embed_files(files, encoder, fabric)
+            embed_files(files, PretrainedEncoder(), fabric)
 
-    encoders = [PretrainedEncoder(image_size=size) for size in (224, None)]
-    contenders = {f"graphfsl, {e.image_size} px": lambda _, e=e: ours(e) for e in encoders}
-    seconds = race({"plain loop, 224 px": plain} | contenders, 2)
+    seconds = race({"plain loop": plain, "graphfsl": ours}, 2)
     print(f"{processor()}, {torch.get_num_threads()} threads, precision {precision_of(fabric)}")
-    slowest = seconds["plain loop, 224 px"]
+    slowest = seconds["plain loop"]
     for name, taken in seconds.items():
         print(f"{name:20}{len(files) / taken:6.1f} images/s {slowest / taken:5.1f}x")
 

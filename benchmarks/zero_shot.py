@@ -54,7 +54,8 @@ def plot_latents(run: Run, data: Dataset, path: Path) -> None:
 
 
 def measure(data: Dataset, name: str, seed: int, arguments: argparse.Namespace) -> dict:
-    settings = {"method": name.partition(",")[0], "options": ABLATIONS.get(name), "seed": seed}
+    settings = {"method": name.partition(",")[0], "options": ABLATIONS.get(name)}
+    settings |= {"seed": seed, "split_seed": seed}
     with trained(data, task="zero-shot", graph=arguments.graph, **settings) as run:
         result = graphfsl.evaluate(data, run=run)
         row = result.scores | {"seconds": run.settings.outcome.seconds}

@@ -102,10 +102,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         parts = data_sets(X)
         if y is None and not parts:
             raise InputError("FewShotClassifier requires y to be passed, but the target y is None.")
-        parts, fabric = (
-            parts or [self._as_dataset(X, reset=True)],
-            make_fabric(self.device, self.precision),
-        )
+        parts = parts or [self._as_dataset(X, reset=True)]
+        fabric = make_fabric(self.device, self.precision)
         if self.run is not None:
             predictor = Predictor.from_run(
                 self.run, fabric, self.options, self.transductive, self.encoder, self.image_size
@@ -167,6 +165,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         inputs = Inputs.choose(first, self.encoder, self.image_size, fabric, others=others)
         if self.encoder is None and inputs.encoder != "identity":  # drawings, too, get DINOv2
             return Inputs("identity", DEFAULT_ENCODER, self.image_size, fabric)
+        if inputs.encoder != "identity" and first.files:  # one size for all the parts
+            inputs.image_size = inputs.image_size or first.x.shape[1]
         return inputs
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -7,19 +7,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from lightning_fabric import Fabric
-
-from graphfsl.data import SPLITS, Dataset, load_dataset
+from graphfsl.data import SPLITS, load_dataset
 from graphfsl.encoders.pretrained import EncoderLike
 from graphfsl.episodes import EpisodeSampler, Protocol
 from graphfsl.models import find_method
 from graphfsl.training.graphs import GraphLike, check_coarse_labels, for_hierarchy
 from graphfsl.training.hardware import make_fabric, precision_of
-from graphfsl.training.inputs import DataLike, Inputs, reread
+from graphfsl.training.inputs import DataLike, Inputs
 from graphfsl.training.planning import with_class_split
 from graphfsl.training.predictor import Predictor
 from graphfsl.training.requests import check_request, refuse_for_zero_shot, resolve_task
 from graphfsl.training.run import Run
+from graphfsl.training.run_data import data_of, with_recorded_split
 from graphfsl.training.scoring import score_episodes
 from graphfsl.training.team import refuse_different
 from graphfsl.training.train import train
@@ -83,7 +82,7 @@ def evaluate(
         settings, traits = rival.settings, find_method(method).traits
         if encoder is None and settings.encoder == "pixels":
             encoder, image_size = "pixels", image_size or settings.data.image_size
-        data = _data_of(rival, data, root, encoder, image_size, fabric)
+        data = data_of(rival, data, root, encoder, image_size, fabric)
         if task is None and not any(protocol.values()):
             task = settings.problem.task if settings.problem.task in traits.tasks else None
         if resolve_task(method, task) == "zero-shot":
@@ -120,7 +119,7 @@ def evaluate(
             refuse_split(split)
             refuse_relearning(predictor, graph, dataset)
             return evaluate_zero_shot(predictor.run, dataset, fabric)
-        dataset = _with_recorded_split(dataset, predictor.run)
+        dataset = with_recorded_split(dataset, predictor.run)
         predictor.choose_graph(graph, dataset, dataset.classes)
         dataset = for_hierarchy(dataset, settings.method, predictor.graph, settings.data.split_seed)
         sizes, seen = settings.protocol.changed(**protocol), settings.problem.task == "zero-shot"
@@ -174,38 +173,3 @@ def evaluate(
     refuse_different(fabric, (report, batch, predictor.run and predictor.run.settings))
     scored = score_episodes(predictor.model, sampler, episodes, batch, fabric)
     return replace(scored, protocol=report | scored.protocol)
-
-
-def _data_of(
-    run: Run,
-    data: DataLike | None,
-    root: str | Path | None,
-    encoder: EncoderLike | None,
-    image_size: int | None,
-    fabric: Fabric,
-) -> Dataset:
-    """The run's examples and split, as its own features unless another `encoder` is asked for."""
-    settings, record = run.settings, run.settings.data
-    dataset = reread(record.source, data, root, image_size)
-    if encoder is None and settings.encoder == "identity":
-        dataset = Inputs.of_run(settings, None, image_size, fabric).adapt(dataset)
-    dataset = _with_recorded_split(dataset, run)
-    return for_hierarchy(dataset, settings.method, run.graph, record.split_seed)
-
-
-def _with_recorded_split(data: Dataset, run: Run) -> Dataset:
-    """Unsplit data that the run was trained on gets the run's split; new classes are tested."""
-    record = run.settings.data
-    same_source = data.source is not None and data.source == record.source
-    added, lost = (
-        set(data.classes) - set(record.class_split),
-        set(record.class_split) - set(data.classes),
-    )
-    if data.class_split is None and same_source and added and lost:
-        raise InputError(
-            f"Since training, {data.name} has lost the classes {some(sorted(lost))} and gained "
-            f"{some(sorted(added))}. A renamed training class would be tested: restore the names."
-        )
-    if data.class_split is None and (same_source or set(data.classes) == set(record.class_split)):
-        return data.with_split([record.class_split.get(name, "test") for name in data.classes])
-    return data

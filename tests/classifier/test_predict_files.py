@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from graphfsl import FewShotClassifier, embed
+from graphfsl import FewShotClassifier, embed, load_dataset
 
 
 @pytest.fixture
@@ -102,6 +102,13 @@ def test_several_supports_are_all_used(predict, tiny_encoder):
     assert "both =sum and tea" in predict("new", *words, succeeds=False).err
     twice = ["--known", "more", "--known", "new"]
     assert "given 2 times" in predict("new", "--support", "new", *twice, succeeds=False).err
+
+
+def test_supports_of_different_sizes_join_as_pixels(make_images):
+    parts = [
+        load_dataset(make_images({name: 2}, name, size)) for name, size in (("a", 12), ("b", 20))
+    ]
+    assert FewShotClassifier("protonet", encoder="pixels").fit(parts).predict(parts[1])[0] == "b"
 
 
 def test_an_earlier_unknown_is_unlabelled(predict, tiny_encoder):

@@ -1,6 +1,7 @@
 """The GPU path. Without a GPU, a recorder of operators stands in for CUDA graphs."""
 
 import copy
+from unittest import mock
 
 import pytest
 import torch
@@ -168,6 +169,30 @@ def test_episodes_that_are_cut_into_parts_are_not_recorded(toy, tmp_path, monkey
         monkeypatch.setitem(pairwise._EDGES_AT_ONCE, "cpu", most_edges)
         evaluate(toy, run=run, episodes=7, batch=1, device="cpu")
         assert len(recorded) == recordings
+
+
+def test_a_failed_recording_returns_to_its_stream(monkeypatch, caplog):
+    """torch's own context for recording, around a pretended driver that fails at the end."""
+    streams, cuda = ["main"], mock.MagicMock()
+
+    class StreamContext:
+        def __init__(self, stream):
+            self.stream = stream
+
+        def __enter__(self):
+            self.before = streams[-1]
+            streams.append(self.stream)
+
+        def __exit__(self, *error):
+            streams.append(self.before)
+
+    cuda.stream, cuda.graph = StreamContext, torch.cuda.graph
+    cuda.CUDAGraph().capture_end.side_effect = RuntimeError("operation not permitted")
+    monkeypatch.setattr(torch, "cuda", cuda)
+    monkeypatch.setattr(torch._C, "_host_emptyCache", lambda: None, raising=False)
+    monkeypatch.setattr(cuda.graph, "default_capture_stream", "unused")
+    assert replay.RECORDERS["cuda"](lambda: 7, "cuda") == (7, None)
+    assert streams[-1] == "main" and "operation not permitted" in caplog.text
 
 
 @needs_gpu
