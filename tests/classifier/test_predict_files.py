@@ -105,10 +105,10 @@ def test_several_supports_are_all_used(predict, tiny_encoder):
 
 
 def test_supports_of_different_sizes_join_as_pixels(make_images):
-    parts = [
-        load_dataset(make_images({name: 2}, name, size)) for name, size in (("a", 12), ("b", 20))
-    ]
-    assert FewShotClassifier("protonet", encoder="pixels").fit(parts).predict(parts[1])[0] == "b"
+    small = load_dataset(make_images({"a": 2, "b": 2}, "small", 12))
+    large = load_dataset(make_images({"c": 2, "d": 2}, "large", 20))
+    fitted = FewShotClassifier("protonet", encoder="pixels").fit([small, large])
+    assert fitted.predict(large).tolist() == list("ccdd")
 
 
 def test_an_earlier_unknown_is_unlabelled(predict, tiny_encoder):

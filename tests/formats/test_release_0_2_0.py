@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 import graphfsl
 from graphfsl import CategoryGraph, FewShotClassifier, ZeroShotClassifier, evaluate, load_dataset
+from graphfsl.models import registry
 
 STORED = Path(__file__).parent / "0.2.0"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -115,3 +117,12 @@ def test_a_run_finds_its_classes_in_folders_that_are_now_read_otherwise(tmp_path
         result = evaluate(data, run=run, episodes=20, **CPU)
         assert_as_before("photo-runs/pixels", np.sort(result.confidence))
     assert result.classes[0] == "kind 0/images" and load_dataset(photos).classes[0] == "kind 0"
+
+
+@pytest.mark.parametrize("name", ["gat", "gcn", "hetero"])
+def test_a_run_of_a_layer_of_ones_own(name, monkeypatch):
+    monkeypatch.setattr(registry, "_METHODS", graphfsl.methods())
+    runpy.run_path(str(STORED.parent / "layers_of_0_2_0.py"))
+    expected = json.loads((STORED / "layer-runs/expected.json").read_text())[name]
+    result = evaluate(FEATURES, run=STORED / "layer-runs" / name, episodes=20, **CPU)
+    assert np.sort(result.confidence)[:24].tolist() == pytest.approx(expected, abs=2e-3)
