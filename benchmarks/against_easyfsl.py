@@ -17,7 +17,7 @@ import graphfsl
 from benchmarks.large_episodes import clusters
 from benchmarks.timing import Row, race
 from graphfsl.models import make_method
-from graphfsl.training.scoring import episodes_per_batch
+from graphfsl.pipeline.scoring import episodes_per_batch
 
 # EasyFSL imports torchvision for its backbones, which are not used here.
 sys.modules |= {

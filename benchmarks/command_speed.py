@@ -62,16 +62,16 @@ def timed_command(method: str, line: str) -> Row:
 
 def through_api(data: str, given: dict, sizes: dict, device: str) -> dict[str, tuple[float, str]]:
     """The seconds of a training step and of evaluating, each with a note."""
-    from graphfsl.training.material import Material
+    from graphfsl.training.few_shot_data import FewShotDataModule
 
-    train, evaluate, drawing, draw = graphfsl.train, graphfsl.evaluate, [], Material.draw
+    train, evaluate, drawing, draw = graphfsl.train, graphfsl.evaluate, [], FewShotDataModule.draw
 
     def watched(*arguments: object) -> object:
         start, batch = time.perf_counter(), draw(*arguments)
         drawing.append((start, time.perf_counter() - start))
         return batch
 
-    Material.draw, large = watched, sizes == LARGE
+    FewShotDataModule.draw, large = watched, sizes == LARGE
     with tempfile.TemporaryDirectory() as out:
         steps = 0 if large else STEPS
         run = train(data, out=out, steps=steps, validate_every=0, device=device, **given, **sizes)

@@ -12,9 +12,9 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 import graphfsl
 from benchmarks.timing import processor, race
+from graphfsl.encoders.embedding import embed_files
 from graphfsl.encoders.pretrained import DEFAULT_ENCODER, PretrainedEncoder
-from graphfsl.training.embedding import embed_files
-from graphfsl.training.hardware import make_fabric, precision_of
+from graphfsl.runtime.fabric import make_fabric, precision_of
 
 
 def main() -> None:

@@ -17,11 +17,12 @@ from benchmarks.dense import DenseDPGN, DenseEGNN, DenseGNN
 from benchmarks.timing import Row, peak_megabytes, race
 from graphfsl import CategoryGraph, Dataset, EpisodeSampler, Protocol
 from graphfsl.kernels.compiling import compiling
-from graphfsl.training.hardware import has_bfloat16, make_fabric
-from graphfsl.training.learner import Learner
-from graphfsl.training.model import Model
-from graphfsl.training.replay import Replay
-from graphfsl.training.rows import Rows
+from graphfsl.pipeline.inputs import Inputs
+from graphfsl.pipeline.pipeline import Pipeline
+from graphfsl.pipeline.rows import Rows
+from graphfsl.runtime.cuda_graph import CUDAGraph
+from graphfsl.runtime.fabric import has_bfloat16, make_fabric
+from graphfsl.training.optimiser_step import OptimiserStep
 
 CHANNELS, VECTOR_CHANNELS, CLASSES = 384, 300, 100
 GPU_WARM_UP = 50  # steps, after which they are compiled and recorded
@@ -69,21 +70,22 @@ def ours(
     sizes = {"ways": case.protocol.ways, "shots": case.protocol.shots, "seed": 0}
     sizes |= {"transductive": case.transductive, "vector_channels": VECTOR_CHANNELS}
     fabric, options = make_fabric(device, precision), {"neighbours": case.neighbours}
-    model = Model(case.method, options, "identity", (CHANNELS,), **sizes).to(fabric.device)
+    inputs = Inputs("identity", None, None, fabric)
+    model = Pipeline(case.method, options, inputs, (CHANNELS,), **sizes).to(fabric.device)
     method = model.method
-    learner = Learner(model, method.stages(model.encoder)[-1], fabric, 0, lambda batch: batch)
+    optimiser = OptimiserStep(model, method.stages(model.encoder)[-1], 0, lambda batch: batch)
 
     def classify(episode: object) -> torch.Tensor:
         with fabric.autocast():
             return method.predict(episode)
 
-    replay = Replay(classify, fabric.device, method.replayable)
+    replay = CUDAGraph(classify, fabric.device, method.replayable)
     model.train(case.training)
 
     def run(number: int) -> object:
         with compiling(warm_up > 0), torch.set_grad_enabled(case.training):
             if case.training:
-                return learner.step(warm_up + number, lambda n: draw(case, sampler, n - warm_up))
+                return optimiser.step(warm_up + number, lambda n: draw(case, sampler, n - warm_up))
             return replay(draw(case, sampler, number))
 
     for _ in range(warm_up):
@@ -98,9 +100,9 @@ def draw(case: Case, sampler: EpisodeSampler, number: int) -> object:
 def dense(case: Case, sampler: EpisodeSampler, rounds: int, compiled: bool = False) -> Contender:
     ways, prepared = case.protocol.ways, []
     for episode in sampler.batches(rounds * case.episodes, case.episodes):
-        store, order = episode["instance"], episode.supports_first
-        x, present = to_dense_batch(torch.cat([episode.x, episode.labels], 1)[order], store.batch)
-        is_query = to_dense_batch(store.is_query[order], store.batch)[0]
+        store = episode["instance"]
+        x, present = to_dense_batch(torch.cat([episode.x, episode.labels], 1), store.batch)
+        is_query = to_dense_batch(store.is_query, store.batch)[0]
         prepared.append((x, present, is_query.flatten().nonzero()[:, 0], episode.answers))
     supports = ways * case.protocol.shots
     heads = {"gnn": partial(DenseGNN, ways=ways), "dpgn": partial(DenseDPGN, supports=supports)}

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import graphfsl
 from benchmarks.tune_kgprop import World, make_world
-from graphfsl.training.metrics import Evaluation, ci95
+from graphfsl.metrics.few_shot import Evaluation, ci95
 
 
 def nearest_mean(episode: graphfsl.Episode) -> torch.Tensor:

@@ -63,7 +63,7 @@ def rows(device: str, wanted: Callable[[str], object]) -> Iterator[Row]:
     if wanted(f"kgprop {case}"):
         (rival, accuracy), rival_memory = in_own_process(label_many, "LabelSpreading", device)
         (seconds, ours), memory = in_own_process(label_many, "kgprop", device)
-        from graphfsl.training.hardware import make_fabric, precision_of
+        from graphfsl.runtime.fabric import make_fabric, precision_of
 
         case += f", {precision_of(make_fabric(device))}"
         note = f"{ours:.1f}% against {accuracy:.1f}%"

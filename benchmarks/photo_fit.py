@@ -12,9 +12,9 @@ from PIL import Image, ImageOps
 
 import graphfsl
 from graphfsl.data.images import ImageFile
+from graphfsl.encoders.embedding import embed_files
 from graphfsl.encoders.pretrained import DEFAULT_ENCODER, PretrainedEncoder
-from graphfsl.training.embedding import embed_files
-from graphfsl.training.hardware import make_fabric
+from graphfsl.runtime.fabric import make_fabric
 
 SHOTS, DRAWS, GREY = 3, 100, (128, 128, 128)
 Change = Callable[[Image.Image], Image.Image]

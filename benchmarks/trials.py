@@ -13,9 +13,8 @@ import numpy as np
 import graphfsl
 from graphfsl import CategoryGraph, Dataset, Evaluation, Run
 from graphfsl.data.sources import load_source
-from graphfsl.training.hardware import make_fabric
-from graphfsl.training.metrics import ci95
-from graphfsl.training.rows import encode_rows
+from graphfsl.metrics.few_shot import ci95
+from graphfsl.pipeline.rows import encode_rows
 from knowledge.common.files import write_text
 
 
@@ -51,5 +50,5 @@ def shuffled(graph: CategoryGraph) -> CategoryGraph:
 def encoded_by(run: Run) -> Dataset:
     """The run's images, as features of its encoder."""
     images = load_source(run.settings.data.source)
-    features = encode_rows(run.model, images, make_fabric("cpu"))
+    features = encode_rows(run.model, images)
     return replace(images, examples=features.numpy(), source=None)

@@ -1,4 +1,4 @@
-"""Fits kgprop's default dials, starting from the current ones. Only training classes are read.
+"""Fits kgprop's default scalars, starting from the current ones. Only training classes are read.
 
 Episodes come from the training classes of each feature file, in folds, with the other folds as
 the known classes. They vary in ways, shots, queries and difficulty, with and without known classes,
@@ -16,9 +16,9 @@ import torch.nn.functional as F
 
 import graphfsl
 from graphfsl import CategoryGraph, Dataset, Episode, Problem
-from graphfsl.episodes.relations import Relations
-from graphfsl.models import Examples, KGProp
-from graphfsl.models.kgprop import DEFAULTS
+from graphfsl.models import Examples
+from graphfsl.models.few_shot.kgprop import DEFAULTS, KGProp
+from knowledge.relations import Relations
 
 FOLDS = 3
 
@@ -81,11 +81,11 @@ def make_world(
         for n in (names, names[1:] + names[:1], shuffled)
     )
     rows = data.rows_of(known)
-    method.know(
+    method.fit_base(
         Examples(
             x[rows],
             torch.tensor(np.searchsorted(known, data.y[rows])),
-            torch.tensor(right.among_known),
+            torch.tensor(right.among_base),
         )
     )
     members = [np.flatnonzero(data.y == c) for c in classes]
@@ -116,25 +116,25 @@ def draw(world: World, random: np.random.Generator) -> tuple[Episode, bool]:
 
 
 def tune(worlds: list[World], steps: int, rate: float) -> None:
-    dials, random = worlds[0].method.dials, np.random.default_rng(0)
+    scalars, random = worlds[0].method.scalars, np.random.default_rng(0)
     for world in worlds:
-        world.method.dials = dials
-    optimizer = torch.optim.Adam(dials.parameters(), rate, betas=(0.9, 0.99))
+        world.method.scalars = scalars
+    optimizer = torch.optim.Adam(scalars.parameters(), rate, betas=(0.9, 0.99))
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, rate, steps, pct_start=0.05, cycle_momentum=False
     )
     for _ in range(steps):
-        total = 2e-4 * dials.weight[:, 1:].square().sum()
+        total = 2e-4 * scalars.weight[:, 1:].square().sum()
         for number in random.choice(len(worlds), 4):
             episode, transductive = draw(worlds[number], random)
             logits = worlds[number].predict(episode, transductive)
             total = total + F.cross_entropy(logits, episode.answers) / 4
         optimizer.zero_grad()
         total.backward()
-        torch.nn.utils.clip_grad_norm_(dials.parameters(), 1.0, error_if_nonfinite=True)
+        torch.nn.utils.clip_grad_norm_(scalars.parameters(), 1.0, error_if_nonfinite=True)
         optimizer.step()
         schedule.step()
-    rows = zip(dials.names, dials.weight.double().round(decimals=3).tolist(), strict=True)
+    rows = zip(scalars.names, scalars.weight.double().round(decimals=3).tolist(), strict=True)
     Path(str(DEFAULTS)).write_text(
         "{\n" + ",\n".join(f' "{n}": {json.dumps(r)}' for n, r in rows) + "\n}\n"
     )

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 
 import graphfsl
-from graphfsl.nn.labelled_graph import LabelledGraph
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=300)
@@ -24,9 +23,8 @@ with torch.no_grad():
     weights = model.method.propagate(graph, with_loss=False).edges
 
 # The true classes only place the nodes: supports inside, and queries around them.
-nodes = LabelledGraph.order(episode)
-truth, is_query = (episode["instance"][key][nodes].numpy() for key in ("y", "is_query"))
-turn = np.zeros(len(nodes))
+truth, is_query = (episode["instance"][key].numpy() for key in ("y", "is_query"))
+turn = np.zeros(len(truth))
 turn[is_query] = truth[is_query].argsort(kind="stable").argsort() / is_query.sum()
 for support in np.flatnonzero(~is_query):
     turn[support] = np.median(turn[is_query & (truth == truth[support])])
@@ -36,9 +34,9 @@ figure = Figure(figsize=(6, 6.3), layout="constrained")
 axes = figure.subplots()
 for ends, weight in zip(graph.topology.into_queries.edge_index.T.numpy(), weights, strict=True):
     axes.plot(places[ends].real, places[ends].imag, c="0.2", lw=1.5, alpha=float(weight) ** 2)
-for node, place, label, query in zip(nodes, places, truth, is_query, strict=True):
+for pixels, place, label, query in zip(episode.x, places, truth, is_query, strict=True):
     frame = {"edgecolor": f"C{label}", "linewidth": 1.5 if query else 5}
-    image = OffsetImage(episode.x[node, ..., 0], cmap="gray", zoom=0.9)
+    image = OffsetImage(pixels[..., 0], cmap="gray", zoom=0.9)
     axes.add_artist(AnnotationBbox(image, (place.real, place.imag), bboxprops=frame, pad=0.1))
 axes.set(xlim=(-1.15, 1.15), ylim=(-1.15, 1.15), aspect="equal")
 axes.set_title("Unseen letters: 5 labelled (inside), 20 queries, and EGNN's edges", size=11)

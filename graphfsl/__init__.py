@@ -12,12 +12,17 @@ if TYPE_CHECKING:
     from graphfsl.data import Dataset, load_dataset
     from graphfsl.data.graphs import build_graph
     from graphfsl.data.weak import weak_benchmark
+    from graphfsl.encoders.embedding import embed
     from graphfsl.encoders.pretrained import ImageEncoder
     from graphfsl.encoders.text import text_vectors, with_text
     from graphfsl.episodes import Episode, EpisodeSampler, Protocol, Topology
     from graphfsl.episodes.categories import to_data, to_hetero_data
+    from graphfsl.evaluation.evaluate import evaluate
+    from graphfsl.metrics.few_shot import Evaluation
+    from graphfsl.metrics.zero_shot import ZeroShotEvaluation
     from graphfsl.models import LayerMethod, Method, Problem, Traits, methods, register
-    from graphfsl.training import Evaluation, Run, ZeroShotEvaluation, embed, evaluate, train
+    from graphfsl.pipeline.run import Run
+    from graphfsl.training.train import train
     from knowledge.attributes import Attributes
     from knowledge.common.errors import InputError
     from knowledge.conceptnet import ConceptNet, Walk
@@ -36,7 +41,12 @@ _HOMES = {
     "graphfsl.episodes.categories": "to_data to_hetero_data",
     "graphfsl.episodes": "Episode EpisodeSampler Protocol Topology",
     "graphfsl.models": "LayerMethod Method Problem Traits methods register",
-    "graphfsl.training": "Evaluation Run ZeroShotEvaluation embed evaluate train",
+    "graphfsl.encoders.embedding": "embed",
+    "graphfsl.evaluation.evaluate": "evaluate",
+    "graphfsl.metrics.few_shot": "Evaluation",
+    "graphfsl.metrics.zero_shot": "ZeroShotEvaluation",
+    "graphfsl.pipeline.run": "Run",
+    "graphfsl.training.train": "train",
     "knowledge.attributes": "Attributes",
     "knowledge.common.errors": "InputError",
     "knowledge.conceptnet": "ConceptNet Walk",

@@ -31,7 +31,7 @@ def described(
         origins = [origin for origin in like.origins if origin not in wanted]
         if lacking := lacking + [origin for origin in origins if origin not in graph.origins]:
             raise InputError(
-                f"The run describes classes by {some(lacking)}, which this --graph lacks or has "
+                f"The run describes classes by {some(lacking)}, which this `graph` lacks or has "
                 "in another width. Build it from the same sources as the run's graph."
             )
         vectors = {name: vectors[name] for name in wanted}
@@ -61,8 +61,8 @@ def _place(
     )
     if len(shared) < 2:
         raise InputError(
-            "This --graph must also hold the run's training classes, to place new ones among them. "
-            "Build it with graphfsl graph --known DATA."
+            "This `graph` must also hold the run's training classes, to place new ones among them. "
+            "Build it with `known`."
         )
     own, anchors = shared[:, 0], like.vectors[STRUCTURE][shared[:, 1]]
     gram = anchors @ anchors.T + _RIDGE * np.eye(len(anchors))
@@ -95,7 +95,7 @@ def refuse_undescribed(graph: CategoryGraph, names: Sequence[str]) -> None:
     if blank := [name for name, row in zip(names, rows, strict=True) if not row.any()]:
         raise InputError(
             f"Nothing describes {some(map(repr, blank))}: the graph relates them to no class and "
-            "their vectors are zero. Link them, or build the graph with --text."
+            "their vectors are zero. Link them, or build the graph with `graphfsl.with_text`."
         )
 
 

@@ -1,4 +1,4 @@
-"""Classes, the concepts that connect them, and typed, weighted edges."""
+"""A category graph, and what can be asked of it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,21 +11,18 @@ import numpy as np
 
 from knowledge import hierarchy, paths, relatedness, storage
 from knowledge.attributes import ATTRIBUTE_NEIGHBOURS, Attributes
-from knowledge.common.errors import InputError, reading, some, unknown_name
+from knowledge.common.errors import InputError, reading, unknown_name
 from knowledge.names import NameIndex, is_bare_id
 from knowledge.parts import LINKED_TO, Category, Concept, Edge, is_negative
 from knowledge.taxonomy import Taxonomy
+from knowledge.typed_graph import TypedGraph
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
-class CategoryGraph:
-    """What is known about how classes relate. Methods return new graphs and never change this one.
-
-    A class's node id is its name. An edge that repeats keeps its highest weight. `vectors` holds
-    a matrix [classes, width] for each source that describes the classes by numbers.
-    """
+class CategoryGraph(TypedGraph):
+    """What is known about how classes relate. Methods return new graphs, and change none."""
 
     def __init__(
         self,
@@ -34,29 +31,8 @@ class CategoryGraph:
         edges: Iterable[Edge] = (),
         vectors: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self.classes = tuple(Category(c) if isinstance(c, str) else c for c in classes)
-        self.names = [category.name for category in self.classes]
-        self.concepts = {concept.id: concept for concept in concepts}
-        self.nodes = {node: i for i, node in enumerate([*self.names, *self.concepts])}
-        if len(self.nodes) != len(self.names) + len(self.concepts):
-            twice = [name for i, name in enumerate(self.names) if self.nodes[name] != i]
-            raise InputError(f"These names stand for two nodes: {some(twice)}. Rename the classes.")
-        strongest: dict[tuple[str, ...], Edge] = {}
-        for edge in edges:
-            source, target, relation, weight, origin = edge
-            if source not in self.nodes or target not in self.nodes or not 0 < weight <= 1:
-                raise InputError(f"{edge} needs both ends in the graph and a weight in (0, 1].")
-            key = (source, target, relation, origin)
-            if key not in strongest or weight > strongest[key].weight:
-                strongest[key] = edge
-        self.edges = tuple(strongest.values())
+        super().__init__(classes, concepts, edges, vectors)
         hierarchy.refuse_cycles(self)
-        self.vectors = {
-            origin: Attributes(
-                self.names, np.asarray(rows, np.float32), f"The {origin} table"
-            ).values
-            for origin, rows in sorted((vectors or {}).items())
-        }
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CategoryGraph) and all(
@@ -73,9 +49,6 @@ class CategoryGraph:
         sizes = (len(self.classes), len(self.concepts), len(self.edges))
         return "CategoryGraph({:,} classes, {:,} concepts, {:,} edges)".format(*sizes)
 
-    def label(self, node: str) -> str:
-        return self.concepts[node].label if node in self.concepts else node
-
     def wording(self) -> list[str]:
         """The class names, with a synset's words in place of a bare ImageNet id."""
         synsets = (f"wordnet:{category.wordnet}" for category in self.classes)
@@ -83,21 +56,6 @@ class CategoryGraph:
             self.label(synset) if is_bare_id(name) and synset in self.concepts else name
             for name, synset in zip(self.names, synsets, strict=True)
         ]
-
-    @cached_property
-    def origins(self) -> list[str]:
-        """The sources that its edges came from."""
-        return sorted({edge.origin for edge in self.edges})
-
-    def similarity_edges(self, origin: str | None = None) -> list[Edge]:
-        """The edges that count as similarity, from one source or from all."""
-        return [e for e in self.edges if origin in (None, e.origin) and not is_negative(e.relation)]
-
-    def positions(self, names: Sequence[str] | None) -> list[int]:
-        """Where each name is in `classes`. A missing class is an error."""
-        if names is None:
-            return list(range(len(self.names)))
-        return NameIndex(self.names).join(names, "The category graph")
 
     def _position(self, name: str) -> int:
         if (place := NameIndex(self.names).find(name)) is None:
@@ -162,7 +120,7 @@ class CategoryGraph:
         Hierarchies and the links from classes to their terms stay whole.
         """
         if not 0 <= min_weight <= 1 or (top_k is not None and top_k < 1):
-            raise InputError("--min-weight must be from 0 to 1, and --top-k at least 1.")
+            raise InputError("`min_weight` must be from 0 to 1, and `top_k` at least 1.")
         kept = {e for e in self.edges if e.relation == LINKED_TO or hierarchy.is_trusted(e)}
         seen: dict[tuple[str, str], int] = defaultdict(int)
         for edge in sorted(set(self.edges) - kept, key=lambda e: (-e.weight, e)):
@@ -226,7 +184,7 @@ class CategoryGraph:
         return Taxonomy.of(self)
 
     def summary(self) -> dict[str, Any]:
-        """What `graphfsl graph --json` prints."""
+        """Its classes, their links and its size, ready for JSON."""
         return {
             "classes": [asdict(category) for category in self.classes],
             "unmatched": self.unmatched,

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 from knowledge.common.errors import InputError
 from knowledge.parts import IS_A, LINKED_TO, Edge
+from knowledge.typed_graph import TypedGraph
 
 if TYPE_CHECKING:
     import networkx as nx
-
-    from knowledge.graph import CategoryGraph
 
 
 def is_trusted(edge: Edge) -> bool:
@@ -18,7 +17,7 @@ def is_trusted(edge: Edge) -> bool:
     return edge.relation == IS_A and edge.origin != "conceptnet"
 
 
-def refuse_cycles(graph: "CategoryGraph") -> None:
+def refuse_cycles(graph: TypedGraph) -> None:
     order = TopologicalSorter[str]()
     for edge in filter(is_trusted, graph.edges):
         order.add(edge.target, edge.source)
@@ -31,7 +30,7 @@ def refuse_cycles(graph: "CategoryGraph") -> None:
         ) from None
 
 
-def dag(graph: "CategoryGraph") -> "nx.DiGraph":
+def dag(graph: TypedGraph) -> "nx.DiGraph":
     import networkx as nx
 
     result = nx.DiGraph()
@@ -44,7 +43,7 @@ def dag(graph: "CategoryGraph") -> "nx.DiGraph":
     return result
 
 
-def _upward_in_conceptnet(graph: "CategoryGraph") -> list[Edge]:
+def _upward_in_conceptnet(graph: TypedGraph) -> list[Edge]:
     """IsA edges that lead one step farther from the classes, and so cannot form a cycle."""
     upward = defaultdict(list)
     for edge in graph.edges:

@@ -52,7 +52,7 @@ def refuse_bare_ids(names: Iterable[str]) -> None:
     if ids := list(filter(is_bare_id, names)):
         raise InputError(
             f"The classes {some(ids)} are named by ImageNet ids alone, and their words are needed. "
-            "Build a graph of them with --wordnet, which has those."
+            "Build a graph of them with `wordnet`, which has those."
         )
 
 

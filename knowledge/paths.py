@@ -6,11 +6,10 @@ from itertools import islice, pairwise
 from typing import TYPE_CHECKING
 
 from knowledge.parts import LINKED_TO, Edge
+from knowledge.typed_graph import TypedGraph
 
 if TYPE_CHECKING:
     import networkx as nx
-
-    from knowledge.graph import CategoryGraph
 
 _STEP_COST = 0.15
 _HUB_COST = 0.05
@@ -32,7 +31,7 @@ class Explanation:
 class PathFinder:
     """Holds a network for each source, since a path stays within one."""
 
-    def __init__(self, graph: "CategoryGraph") -> None:
+    def __init__(self, graph: TypedGraph) -> None:
         self.graph = graph
         self.networks = [_network(graph, origin) for origin in graph.origins]
 
@@ -51,7 +50,7 @@ class PathFinder:
         return sorted(found, key=lambda path: -path.strength)[:count]
 
 
-def _network(graph: "CategoryGraph", origin: str) -> "nx.Graph":
+def _network(graph: TypedGraph, origin: str) -> "nx.Graph":
     import networkx as nx
 
     network, edges = nx.empty_graph(graph.names), graph.similarity_edges(origin)
@@ -64,7 +63,7 @@ def _network(graph: "CategoryGraph", origin: str) -> "nx.Graph":
     return network
 
 
-def _describe(graph: "CategoryGraph", nodes: list[str], edges: tuple[Edge, ...]) -> str:
+def _describe(graph: TypedGraph, nodes: list[str], edges: tuple[Edge, ...]) -> str:
     """Such as `otter -IsA-> mammal <-IsA- seal`."""
     labels, arrows = [graph.label(nodes[0])], []
     for node, edge in zip(nodes[1:], edges, strict=True):

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -14,10 +14,8 @@ from scipy.spatial.distance import squareform
 
 from knowledge.common.errors import InputError
 from knowledge.common.pictures import check_picture_path, save_picture
-from knowledge.relatedness import profiles
-
-if TYPE_CHECKING:
-    from knowledge.graph import CategoryGraph
+from knowledge.relatedness import between, profiles
+from knowledge.typed_graph import TypedGraph
 
 MAX_CLASSES = 1200
 _CHORDS_PER_CLASS = 2
@@ -26,14 +24,13 @@ _LEAST_SHARE_IN_GROUP, _MOST_NAMES = 0.6, 3
 _GREY = (0.45, 0.45, 0.45)
 
 
-def plot(graph: "CategoryGraph", path: Path) -> None:
+def plot(graph: TypedGraph, path: Path) -> None:
     count = len(graph.names)
     check_picture_path(path)
     if count > MAX_CLASSES:
-        raise InputError(
-            f"A picture takes up to {MAX_CLASSES:,} classes, not {count:,}. Omit --plot."
-        )
-    related = graph.relatedness() - np.eye(count)
+        raise InputError(f"A picture takes up to {MAX_CLASSES:,} classes, not {count:,}.")
+    classes = graph.positions(None)
+    related = between(graph, classes, classes, graph.origins) - np.eye(count)
     order, group = _arrange(related)
     slot = np.arange(count) + np.cumsum(np.diff(group[order], prepend=group[order[0]]) != 0)
     angle = np.empty(count)
@@ -96,7 +93,7 @@ def _arrange(related: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[connected[leaves_list(tree)], alone], group
 
 
-def group_titles(graph: "CategoryGraph", group: np.ndarray, groups: list[int]) -> dict[int, str]:
+def group_titles(graph: TypedGraph, group: np.ndarray, groups: list[int]) -> dict[int, str]:
     """Each group by the fewest concepts that cover all of it and little else, or by its classes."""
     origin = next((o for o in ("edges", "wordnet", "conceptnet") if o in graph.origins), None)
     reach = profiles(graph, graph.similarity_edges(origin) if origin else [])

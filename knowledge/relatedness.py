@@ -1,7 +1,6 @@
 """How related two classes are, according to each source."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -9,15 +8,13 @@ from scipy.sparse.csgraph import connected_components
 
 from knowledge.hierarchy import is_trusted
 from knowledge.parts import LINKED_TO, Edge
-
-if TYPE_CHECKING:
-    from knowledge.graph import CategoryGraph
+from knowledge.typed_graph import TypedGraph
 
 _SECOND_STEP = 0.5
 
 
 def between(
-    graph: "CategoryGraph", rows: Sequence[int], columns: Sequence[int], origins: Sequence[str]
+    graph: TypedGraph, rows: Sequence[int], columns: Sequence[int], origins: Sequence[str]
 ) -> np.ndarray:
     """Per source, the larger of a direct edge's weight and the cosine of the classes' profiles."""
     total, count = np.zeros((len(rows), len(columns)), np.float32), len(graph.names)
@@ -32,7 +29,7 @@ def between(
     return total
 
 
-def profiles(graph: "CategoryGraph", edges: Sequence[Edge]) -> sparse.csr_array:
+def profiles(graph: TypedGraph, edges: Sequence[Edge]) -> sparse.csr_array:
     """How strongly each class reaches each node, with rarely reached nodes counting most.
 
     A class reaches all its ancestors in a hierarchy, and along other edges whatever is one or two
@@ -64,7 +61,7 @@ def profiles(graph: "CategoryGraph", edges: Sequence[Edge]) -> sparse.csr_array:
     return (sparse.diags_array(1 / np.maximum(length, 1e-12)) @ reach).tocsr().astype(np.float32)
 
 
-def isolated(graph: "CategoryGraph") -> list[str]:
+def isolated(graph: TypedGraph) -> list[str]:
     edges = graph.similarity_edges()
     part = connected_components(_matrix(graph, edges), directed=False)[1][: len(graph.names)]
     return [graph.names[i] for i in np.flatnonzero(np.bincount(part)[part] == 1)]
@@ -77,7 +74,7 @@ def embed(related: np.ndarray, dimensions: int) -> np.ndarray:
     return vectors * signs * np.sqrt(np.maximum(values, 0))
 
 
-def _matrix(graph: "CategoryGraph", edges: Sequence[Edge]) -> sparse.csr_array:
+def _matrix(graph: TypedGraph, edges: Sequence[Edge]) -> sparse.csr_array:
     """Node-by-node weights, with the strongest of any parallel edges."""
     place, size = graph.nodes, len(graph.nodes)
     key = np.array([place[edge.source] * size + place[edge.target] for edge in edges], np.int64)

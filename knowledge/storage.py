@@ -13,16 +13,15 @@ from knowledge.common.errors import InputError
 from knowledge.common.files import refuse_foreign, refuse_newer, replacing, write_text
 from knowledge.names import NameIndex
 from knowledge.parts import Category, Concept, Edge
+from knowledge.typed_graph import TypedGraph
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from knowledge.graph import CategoryGraph
-
 FORMAT, FORMAT_VERSION = "graphfsl category graph", 1
 MAX_BYTES = 500_000_000
 SUFFIXES = (".json", ".graphml")
-REMEDY = "Give a file that `graphfsl graph --out` wrote, or GraphML."
+REMEDY = "Give a file that `CategoryGraph.save` wrote, or GraphML."
 _LISTS = ("alternatives", "suggestions")
 
 Parts = tuple[list[Category], list[Concept], list[Edge], dict[str, Any]]
@@ -37,7 +36,7 @@ def refuse_to_overwrite(path: Path) -> None:
     refuse_foreign(path, FORMAT)
 
 
-def save(graph: "CategoryGraph", path: Path) -> None:
+def save(graph: TypedGraph, path: Path) -> None:
     refuse_to_overwrite(path)
     if path.suffix.lower() == ".graphml":
         import networkx as nx
@@ -83,7 +82,7 @@ def load(path: Path) -> Parts:
         raise ValueError(f"{keys[int(part)]}{place}: {first['msg']}") from None
 
 
-def to_networkx(graph: "CategoryGraph") -> "nx.MultiDiGraph":
+def to_networkx(graph: TypedGraph) -> "nx.MultiDiGraph":
     import networkx as nx
 
     network = nx.MultiDiGraph(format=FORMAT)

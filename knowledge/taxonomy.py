@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from knowledge import hierarchy
 from knowledge.names import NameIndex
-
-if TYPE_CHECKING:
-    from knowledge.graph import CategoryGraph
+from knowledge.typed_graph import TypedGraph
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +31,10 @@ class Taxonomy:
     inner: dict[str, int]
 
     @staticmethod
-    def of(graph: "CategoryGraph") -> "Taxonomy":
+    def of(graph: TypedGraph) -> "Taxonomy":
         import networkx as nx
 
-        dag, classes = graph.hierarchy(), set(graph.names)
+        dag, classes = hierarchy.dag(graph), set(graph.names)
         upwards = list(reversed(list(nx.topological_sort(dag))))
         leaves: dict[str, frozenset[str]] = {}
         place: dict[frozenset[str], int] = {}

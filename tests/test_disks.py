@@ -15,8 +15,8 @@ import pytest
 
 from graphfsl import ConceptNet, InputError, load_dataset, train
 from graphfsl.data import arrays
+from graphfsl.pipeline import run as runs
 from graphfsl.testing import toy_graph
-from graphfsl.training import run as runs
 from knowledge.common.archives import unpack_tar
 from knowledge.common.files import write_text
 

@@ -20,7 +20,7 @@ from graphfsl.encoders import pretrained
 from graphfsl.encoders.text import DEFAULT_TEXT_ENCODER
 from graphfsl.models import registry
 from graphfsl.testing import toy_graph
-from graphfsl.training import material
+from graphfsl.training import few_shot_data
 from knowledge.common.download import Download
 
 ROOT = Path(__file__).parents[1]
@@ -60,7 +60,7 @@ def workplace(tmp_path, monkeypatch, make_images, tiny_encoder, toy, request):
 
     monkeypatch.setattr(graphfsl, "train", train_briefly)
     monkeypatch.setattr(graphfsl, "evaluate", lambda *a, **k: evaluate(*a, **k | {"episodes": 2}))
-    monkeypatch.setattr(material, "_VALIDATION_EPISODES", 2)
+    monkeypatch.setattr(few_shot_data, "_VALIDATION_EPISODES", 2)
     monkeypatch.setattr(Download, "fetch", fetch)
     monkeypatch.setattr(pretrained, "model_folder", small_folder)
     monkeypatch.setattr("graphfsl.encoders.hub.model_folder", small_folder)

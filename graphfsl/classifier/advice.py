@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphfsl.classifier.task import Task
+from graphfsl.classifier.support_set import SupportSet
 
 _FOLDS = 5
 _REFUSED_SHARE = 0.05
@@ -13,10 +13,12 @@ _COPY, _MOST_COPIES = 0.99, 20  # a copy of a support says nothing about its cla
 _DOUBT = 0.05
 
 
-def nearest_supports(task: Task, query: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest_supports(
+    supports: SupportSet, query: Tensor, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The cosines and rows of each query's most similar labelled supports."""
-    rows = (task.labels >= 0).nonzero()[:, 0]
-    support = F.normalize(task.support[rows], dim=1)
+    rows = (supports.labels >= 0).nonzero()[:, 0]
+    support = F.normalize(supports.x[rows], dim=1)
     found = [
         (F.normalize(part, dim=1) @ support.T).topk(min(count, len(rows)))
         for part in query.split(1024)
@@ -25,31 +27,31 @@ def nearest_supports(task: Task, query: Tensor, count: int) -> tuple[np.ndarray,
     return cosine.cpu().numpy(), rows[place].cpu().numpy()
 
 
-def is_unfamiliar(task: Task, query: Tensor) -> np.ndarray:
+def is_unfamiliar(supports: SupportSet, query: Tensor) -> np.ndarray:
     """Whether each query is farther from every support than 19 in 20 supports are from another.
 
     Where classes have one shot those neighbours are of other classes, which errs towards accepting.
     """
-    cosines = nearest_supports(task, task.support[task.labels >= 0], _MOST_COPIES)[0]
+    cosines = nearest_supports(supports, supports.x[supports.labels >= 0], _MOST_COPIES)[0]
     usual = np.where(cosines < _COPY, cosines, -1).max(1)
-    return nearest_supports(task, query, 1)[0][:, 0] < np.quantile(usual, _REFUSED_SHARE)
+    return nearest_supports(supports, query, 1)[0][:, 0] < np.quantile(usual, _REFUSED_SHARE)
 
 
-def likely_mislabelled(task: Task) -> list[tuple[int, int, float]]:
+def likely_mislabelled(supports: SupportSet) -> list[tuple[int, int, float]]:
     """Supports that the others confidently place elsewhere, as (row, class, probability).
 
     Only classes with three or more shots are checked: of two that disagree, either may be wrong.
     """
-    labels = task.labels.cpu().numpy()
+    labels = supports.labels.cpu().numpy()
     fold = np.full(len(labels), -1)
     for label in np.flatnonzero(np.bincount(labels[labels >= 0]) >= 3):
         fold[labels == label] = np.arange((labels == label).sum()) % _FOLDS
     doubts = []
     for number in range(fold.max() + 1):
-        held_out = torch.from_numpy(fold == number).to(task.labels.device)
-        if not task.can_classify(int(held_out.sum())):
+        held_out = torch.from_numpy(fold == number).to(supports.labels.device)
+        if not supports.can_classify(int(held_out.sum())):
             continue
-        chances = task.without(held_out).probabilities(task.support[held_out])
+        chances = supports.without(held_out).probabilities(supports.x[held_out])
         for row, chance in zip(np.flatnonzero(fold == number).tolist(), chances, strict=True):
             if chance[labels[row]] < _DOUBT and chance.max() > 0.7:
                 doubts.append((row, int(chance.argmax()), float(chance.max())))

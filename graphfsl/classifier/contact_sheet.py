@@ -13,9 +13,8 @@ from graphfsl.classifier.estimator import FewShotClassifier
 from graphfsl.classifier.report import Example, Prediction
 from graphfsl.data import Dataset
 from graphfsl.data.images import ImageFile
-from graphfsl.models import KGProp
+from graphfsl.models.few_shot.kgprop import KGProp
 from knowledge.common.files import write_text
-from knowledge.graph import CategoryGraph
 
 START = "<!doctype html><!-- graphfsl -->"
 _THUMBNAIL = 144
@@ -27,7 +26,6 @@ def write_contact_sheet(
     supports: Sequence[Example],
     queries: Dataset,
     found: Sequence[Prediction],
-    graph: CategoryGraph | None,
     path: Path,
 ) -> None:
     groups: dict[str, list[tuple[Prediction, str]]] = {}
@@ -44,10 +42,10 @@ def write_contact_sheet(
         groups=groups,
         total=sum(map(len, groups.values())),
         errors=[prediction.error for prediction in found if prediction.error],
-        method=fitted.method_,
+        method=fitted.supports_.model.name,
         supports={row: (example.label, example.path) for row, example in shown.items()},
         pictures={row: _thumbnail(example.file) for row, example in shown.items() if example.file},
-        knowledge=_knowledge(fitted, graph) if graph else {},
+        knowledge=_knowledge(fitted),
     )
     write_text(path, START + page.encode(errors="replace").decode())
 
@@ -57,16 +55,15 @@ def _thumbnail(file: ImageFile) -> str:
     return base64.b64encode(jpeg.getvalue()).decode()
 
 
-def _knowledge(
-    fitted: FewShotClassifier, graph: CategoryGraph
-) -> dict[str, list[tuple[str, float, str]]]:
+def _knowledge(fitted: FewShotClassifier) -> dict[str, list[tuple[str, float, str]]]:
     """For each class, the classes that its prior drew on most, the weight, and a path to each."""
-    method, task = fitted.task_.model.method, fitted.task_
-    if not isinstance(method, KGProp):
+    supports = fitted.supports_
+    method, graph = supports.model.method, supports.model.graph
+    if graph is None or not isinstance(method, KGProp):
         return {}
     names = list(map(str, fitted.classes_))
-    senders = [*fitted.known_classes_, *names]
-    weights, used = method.knowledge_used(task.episode(task.support[:1])), {}
+    senders = [*supports.model.base_classes, *names]
+    weights, used = method.knowledge_used(supports.episode(supports.x[:1])), {}
     for name, row in zip(names, weights, strict=True):
         strongest = row.topk(min(3, len(row)))
         edges = [

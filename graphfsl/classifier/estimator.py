@@ -1,6 +1,7 @@
 """The scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,21 +20,21 @@ from torch import Tensor
 
 from graphfsl.classifier import advice, storage
 from graphfsl.classifier.examples import as_queries, data_sets, image_files, unlabelled
-from graphfsl.classifier.task import Task
+from graphfsl.classifier.support_set import SupportSet
 from graphfsl.data import Dataset
 from graphfsl.data.dataset import NO_LABEL
 from graphfsl.data.joining import join
 from graphfsl.encoders.pretrained import DEFAULT_ENCODER, EncoderLike
 from graphfsl.episodes import Protocol
-from graphfsl.episodes.relations import Relations
 from graphfsl.models import find_method
-from graphfsl.training import Run
-from graphfsl.training.graphs import GraphLike, check_coarse_labels
-from graphfsl.training.hardware import make_fabric
-from graphfsl.training.inputs import DataLike, Inputs
-from graphfsl.training.predictor import Predictor
-from graphfsl.training.requests import check_request
-from graphfsl.training.rows import encode_rows
+from graphfsl.pipeline.base_classes import fit_base_classes
+from graphfsl.pipeline.graphs import GraphLike, check_coarse_labels
+from graphfsl.pipeline.inputs import DataLike, Inputs
+from graphfsl.pipeline.pipeline import Pipeline
+from graphfsl.pipeline.requests import check_request
+from graphfsl.pipeline.rows import encode_rows
+from graphfsl.pipeline.run import Run
+from graphfsl.runtime.fabric import make_fabric
 from knowledge.common.errors import InputError, some
 
 DEFAULT_METHOD = "kgprop"
@@ -58,12 +59,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         unknown_label: If given, `predict` returns it for examples that fit no class.
     """
 
-    task_: Task
+    supports_: SupportSet
     classes_: np.ndarray
-    known_classes_: list[str]
-    method_: str
-    options_: dict[str, Any]
-    inputs_: dict[str, Any]
     n_features_in_: int
 
     def __init__(
@@ -98,17 +95,18 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             like: Features that will be classified, so that images are embedded as they were.
         """
         if self.run is not None and self.method is not None:
-            raise InputError("Give either --run or --method, and not both.")
+            raise InputError("Give either `run` or `method`, and not both.")
         parts = data_sets(X)
         if y is None and not parts:
             raise InputError("FewShotClassifier requires y to be passed, but the target y is None.")
         parts = parts or [self._as_dataset(X, reset=True)]
         fabric = make_fabric(self.device, self.precision)
         if self.run is not None:
-            predictor = Predictor.from_run(
-                self.run, fabric, self.options, self.transductive, self.encoder, self.image_size
-            )
-            inputs, method = predictor.inputs, predictor.method
+            model = Run.load(
+                self.run, options=self.options, transductive=self.transductive, fabric=fabric
+            ).model
+            model.inputs.confirm(self.encoder, self.image_size)
+            inputs, method = model.inputs, model.name
         else:
             inputs, method = self._choose_inputs(parts, like, fabric), self.method or DEFAULT_METHOD
         for part in parts if y is None else ():
@@ -122,41 +120,25 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         sizes = Protocol(ways=len(names), shots=int(shots.max()))
 
         if self.run is None:
-            predictor = Predictor.from_method(
-                method,
-                {**find_method(method).options_for_uneven_classes, **(self.options or {})},
-                self.transductive,
-                inputs,
-                data,
-                ways=sizes.ways,
-                shots=sizes.shots,
-                seed=self.seed,
+            options = {**find_method(method).options_for_uneven_classes, **(self.options or {})}
+            problem = {"ways": sizes.ways, "shots": sizes.shots, "transductive": self.transductive}
+            model = Pipeline.without_training(
+                method, options, inputs, data, seed=self.seed, **problem
             )
-        check_request(predictor.method, predictor.model.method, sizes)
-        support = encode_rows(predictor.model, data, fabric)
-        predictor.choose_graph(self.graph, data, names)
-        predictor.inform(data, names, self.known)
-        if predictor.graph is None and not shots.all():
+        check_request(method, model.method, sizes)
+        x = encode_rows(model, data)
+        model.choose_graph(self.graph, data, names)
+        fit_base_classes(model, data, names, self.known)
+        if model.graph is None and not shots.all():
             empty = some(np.array(names)[shots == 0])
             raise InputError(
-                f"{empty} has no example. Add one, or give kgprop a --graph with that class."
+                f"{empty} has no example. Add one, or give kgprop a `graph` with that class."
             )
 
-        relations = (
-            None
-            if predictor.graph is None
-            else Relations.from_graph(predictor.graph, names, predictor.known)
-        )
+        model.inputs = replace(inputs)  # without the frozen encoder, which a pickle need not hold
         targets = torch.from_numpy(labels).to(fabric.device)
-        self.task_ = Task(predictor.model, support, targets, len(names), relations, self.precision)
-        self.method_, self.options_ = predictor.method, predictor.options
-        self.known_classes_, self.n_features_in_ = predictor.known, support.shape[1]
-        self.inputs_ = {
-            "encoder": inputs.encoder,
-            "pretrained": inputs.name,
-            "image_size": inputs.image_size,
-            "image_fit": inputs.image_fit,
-        }
+        self.supports_ = SupportSet(model, x, targets, len(names), model.relations(names))
+        self.n_features_in_ = x.shape[1]
         return self
 
     def _choose_inputs(self, parts: list[Dataset], like: Dataset | None, fabric: Fabric) -> Inputs:
@@ -172,15 +154,15 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities [examples, classes], in the order of `classes_`."""
         query = self.features(X)
-        return self.task_.probabilities(query)
+        return self.supports_.probabilities(query)
 
     def predict(self, X: Any) -> np.ndarray:
         query = self.features(X)
-        labels = self.classes_[self.task_.probabilities(query).argmax(1)]
+        labels = self.classes_[self.supports_.probabilities(query).argmax(1)]
         if self.unknown_label is None:
             return labels
         return np.where(
-            advice.is_unfamiliar(self.task_, query), self.unknown_label, labels.astype(object)
+            advice.is_unfamiliar(self.supports_, query), self.unknown_label, labels.astype(object)
         )
 
     def mislabelled(self) -> list[tuple[int, Any, float]]:
@@ -188,36 +170,34 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return [
             (row, self.classes_[label], p)
-            for row, label, p in advice.likely_mislabelled(self.task_)
+            for row, label, p in advice.likely_mislabelled(self.supports_)
         ]
 
     def worth_labelling(self, X: Any, count: int = 10) -> list[int]:
         """The rows of `X` whose labels would help most, best first."""
         query = self.features(X)
-        return advice.worth_labelling(query, self.task_.probabilities(query), count)
+        return advice.worth_labelling(query, self.supports_.probabilities(query), count)
 
     def features(self, X: Any) -> Tensor:
         """`X` as the method sees it."""
         check_is_fitted(self)
-        inputs = Inputs(**self.inputs_, fabric=make_fabric(self.device, self.precision))
-        if self.encoder is not None and not isinstance(self.encoder, str):
-            inputs.pretrained = self.encoder
-            if inputs.name != self.inputs_["pretrained"]:
-                raise InputError(
-                    f"Give the encoder that it was fitted with, {self.inputs_['pretrained']}."
-                )
-        data = inputs.adapt(self._as_dataset(X, reset=False))
-        return encode_rows(self.task_.model, data, inputs.fabric)
+        model, inputs = self.supports_.model, replace(self.supports_.model.inputs)
+        inputs.confirm(None if isinstance(self.encoder, str) else self.encoder, None)
+        return encode_rows(model, inputs.adapt(self._as_dataset(X, reset=False)))
 
     def save(self, path: str | Path) -> None:
         """Write all that prediction needs, but for a pretrained encoder, which is only named."""
         check_is_fitted(self)
-        storage.save(self, Path(path))
+        storage.save(Path(path), self.supports_, self.classes_.tolist(), self.get_params(False))
 
     @classmethod
     def load(cls, path: str | Path, **parameters: Any) -> "FewShotClassifier":
         """`parameters` may give the `device`, or the `encoder` if it was a torch module."""
-        return storage.load(cls, Path(path), parameters)
+        supports, classes, parameters = storage.load(Path(path), parameters)
+        fitted = cls(**parameters)
+        fitted.supports_, fitted.classes_ = supports, np.array(classes)
+        fitted.n_features_in_ = supports.x.shape[1]
+        return fitted
 
     def _as_dataset(self, X: Any, *, reset: bool) -> Dataset:
         if isinstance(X, DataLike):

@@ -72,11 +72,14 @@ def despite_bad_files(
 
 def predictions(fitted: FewShotClassifier, worth: int, queries: Dataset) -> list[Prediction]:
     """Each query's prediction. The `worth` most worth labelling get a `label_next`."""
-    task, features = fitted.task_, fitted.features(queries)
-    chances, nearest = task.probabilities(features), advice.nearest_supports(task, features, 3)[1]
+    supports, features = fitted.supports_, fitted.features(queries)
+    chances, nearest = (
+        supports.probabilities(features),
+        advice.nearest_supports(supports, features, 3)[1],
+    )
     unknown = np.zeros(len(features), bool)
     if fitted.unknown_label is not None:
-        unknown = advice.is_unfamiliar(task, features)
+        unknown = advice.is_unfamiliar(supports, features)
     found = ranked(row_names(queries), fitted.classes_, chances)
     for row, prediction in enumerate(found):
         if unknown[row]:

@@ -3,52 +3,47 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
-from graphfsl.classifier.task import Task
-from graphfsl.episodes.relations import Relations
-from graphfsl.training.hardware import make_fabric
-from graphfsl.training.model import Model
-from graphfsl.training.settings import migrated_options
-from graphfsl.training.tensor_files import load_tensors, save_tensors
+from graphfsl.classifier.support_set import SupportSet
+from graphfsl.pipeline.inputs import Inputs
+from graphfsl.pipeline.migrations import migrated, renamed
+from graphfsl.pipeline.pipeline import Pipeline
+from graphfsl.pipeline.settings import FORMAT_VERSION
+from graphfsl.pipeline.tensor_files import flattened, grouped, load_tensors, save_tensors
+from graphfsl.runtime.fabric import make_fabric
 from knowledge.common.errors import InputError, reading
 from knowledge.common.files import refuse_foreign, refuse_newer
+from knowledge.relations import Relations
 
-if TYPE_CHECKING:
-    from graphfsl.classifier.estimator import FewShotClassifier
-
-FORMAT_VERSION = 2
 _KEY = "graphfsl classifier"
 
 
-def save(fitted: "FewShotClassifier", path: Path) -> None:
+def save(path: Path, supports: SupportSet, classes: list, parameters: dict[str, Any]) -> None:
     refuse_foreign(path, _KEY)
-    task = fitted.task_
-    parameters = {name: _plain(value) for name, value in fitted.get_params(deep=False).items()}
+    model, parameters = supports.model, {name: _plain(v) for name, v in parameters.items()}
     for name in ("unknown_label", "unlabelled_label"):
-        if not isinstance(parameters[name], str | int | float | None):
-            raise InputError(
-                f"{name} must be text or a number to be saved, not {parameters[name]!r}."
-            )
+        if not isinstance(value := parameters[name], str | int | float | None):
+            raise InputError(f"{name} must be text or a number to be saved, not {value!r}.")
+    inputs = {k: getattr(model.inputs, k) for k in ("encoder", "image_size", "image_fit")}
     record = {
         "format_version": FORMAT_VERSION,
         "parameters": {k: v for k, v in parameters.items() if isinstance(v, str | int | float)},
-        "method": fitted.method_,
-        "options": fitted.options_,
-        "problem": asdict(task.model.method.problem),
-        "example_shape": task.model.example_shape,
-        "inputs": fitted.inputs_,
-        "classes": fitted.classes_.tolist(),
-        "known": fitted.known_classes_,
+        "method": model.name,
+        "options": model.options,
+        "problem": asdict(model.method.problem),
+        "example_shape": model.example_shape,
+        "inputs": inputs | {"pretrained": model.inputs.name},
+        "classes": classes,
+        "known": model.base_classes,
     }
-    tensors = {f"model/{name}": value for name, value in task.model.state_dict().items()}
-    tensors |= {"support": task.support, "labels": task.labels}
-    if task.relations:
-        tables = vars(task.relations).items()
-        tensors |= {f"relations/{k}": torch.from_numpy(v) for k, v in tables if v is not None}
+    arrays = supports.relations.to_arrays() if supports.relations else {}
+    relations = {name: torch.from_numpy(values) for name, values in arrays.items()}
+    tensors = flattened({"model": model.state_dict(), "relations": relations})
+    tensors |= {"support": supports.x, "labels": supports.labels}
     save_tensors(path, tensors, {_KEY: json.dumps(record, default=_plain)})
 
 
@@ -58,40 +53,25 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def load(
-    kind: type["FewShotClassifier"], path: Path, changes: dict[str, Any]
-) -> "FewShotClassifier":
+def load(path: Path, changes: dict[str, Any]) -> tuple[SupportSet, list, dict[str, Any]]:
+    """What `save` was given, with `changes` to the parameters."""
     with reading(path, "Give a file that FewShotClassifier.save wrote."):
         tensors, metadata = load_tensors(path)
-        record = json.loads(metadata[_KEY])
+        record, groups = json.loads(metadata[_KEY]), grouped(tensors)
         refuse_newer(path, record["format_version"], FORMAT_VERSION)
-        if record["format_version"] == 1:
-            record["inputs"]["image_fit"] = "crop"
-            record["options"] = migrated_options(record["method"], record["options"])
-
-        def group(prefix: str) -> dict[str, torch.Tensor]:
-            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-
-        fitted = kind(
-            **record["parameters"] | {"options": record["options"], "device": "auto"} | changes
+        record = migrated(record)
+        name, options, classes = record["method"], record["options"], record["classes"]
+        parameters = record["parameters"] | {"options": options, "device": "auto"} | changes
+        fabric = make_fabric(parameters["device"], parameters["precision"])
+        inputs = Inputs(**record["inputs"], fabric=fabric)
+        model = Pipeline(name, options, inputs, record["example_shape"], **record["problem"])
+        model.load_state_dict(renamed(groups["model"], name))
+        model.base_classes = record["known"]
+        arrays = {key: values.numpy() for key, values in renamed(groups["relations"]).items()}
+        relations = Relations.from_arrays(arrays) if arrays else None
+        x, labels = (tensors[key].to(fabric.device) for key in ("support", "labels"))
+        return (
+            SupportSet(model.to(fabric.device), x, labels, len(classes), relations),
+            classes,
+            parameters,
         )
-        fitted.method_, fitted.options_, fitted.inputs_ = (
-            record["method"],
-            record["options"],
-            record["inputs"],
-        )
-        fitted.classes_, fitted.known_classes_ = np.array(record["classes"]), record["known"]
-        shape = tuple(record["example_shape"])
-        model = Model(
-            fitted.method_, fitted.options_, fitted.inputs_["encoder"], shape, **record["problem"]
-        )
-        model.load_state_dict(group("model/"))
-        arrays = {name: value.numpy() for name, value in group("relations/").items()}
-        device = make_fabric(fitted.device).device
-        support, labels = (tensors[name].to(device) for name in ("support", "labels"))
-        relations = Relations(**arrays) if arrays else None
-        fitted.task_ = Task(
-            model.to(device), support, labels, len(fitted.classes_), relations, fitted.precision
-        )
-        fitted.n_features_in_ = support.shape[1]
-        return fitted

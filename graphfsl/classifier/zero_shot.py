@@ -8,12 +8,11 @@ import numpy as np
 
 from graphfsl.classifier.examples import as_queries
 from graphfsl.encoders.pretrained import EncoderLike
-from graphfsl.training import Run
-from graphfsl.training.hardware import make_fabric
-from graphfsl.training.predictor import Predictor
-from graphfsl.training.rows import encode_rows
-from graphfsl.training.zero_shot import zero_shot_classes
-from graphfsl.training.zero_shot_scoring import Scored
+from graphfsl.evaluation.zero_shot import zero_shot_classes
+from graphfsl.pipeline.rows import encode_rows
+from graphfsl.pipeline.run import Run
+from graphfsl.pipeline.scoring import Scored
+from graphfsl.runtime.fabric import make_fabric
 from knowledge.common.errors import InputError, unknown_name
 from knowledge.names import NameIndex
 
@@ -39,10 +38,9 @@ class ZeroShotClassifier:
         device: str = "auto",
         precision: str = "auto",
     ) -> None:
-        fabric = make_fabric(device, precision)
-        self._predictor = Predictor.from_run(run, fabric, None, None, encoder, image_size)
-        assert self._predictor.run is not None
-        names, self._seen = zero_shot_classes(self._predictor.run)
+        run = Run.load(run, fabric=make_fabric(device, precision))
+        run.model.inputs.confirm(encoder, image_size)
+        self._model, (names, self._seen) = run.model, zero_shot_classes(run)
         index, places = NameIndex(names), range(len(names))
         groups = {"all": places, "seen": places[: self._seen], "unseen": places[self._seen :]}
         wanted = [candidates] if isinstance(candidates, str) else candidates
@@ -50,17 +48,15 @@ class ZeroShotClassifier:
         for name in wanted or ():
             if (place := index.find(name)) is None and name not in groups:
                 error = unknown_name("class", name, [*names, *groups])
-                raise InputError(f"{error} For a new class, train with --extra-class.")
+                raise InputError(f"{error} For a new class, train with `extra_classes`.")
             found.append(groups[name] if place is None else places[place : place + 1])
         self._columns = sorted({place for group in found for place in group}) or list(places)
         self.classes_ = np.array(names)[self._columns]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities [examples, candidates] of a feature matrix, image paths or a data set."""
-        model, inputs = self._predictor.model, self._predictor.inputs
-        data = inputs.adapt(as_queries(X))
-        x = encode_rows(model, data, inputs.fabric)
-        scored = Scored.by(model.method, x, self._seen, inputs.fabric)
+        model = self._model
+        scored = Scored.by(model, encode_rows(model, model.inputs.adapt(as_queries(X))), self._seen)
         logits = model.decision(scored.scores, self._seen, scored.margin)
         return logits[:, self._columns].softmax(1).cpu().numpy()
 

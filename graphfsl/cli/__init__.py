@@ -5,10 +5,12 @@ import gc
 import io
 import logging
 import sys
+from functools import cache
 
 import typer
 
 from graphfsl.cli import download, embed, evaluate, graph, methods, predict, train, weak
+from graphfsl.cli.messages import in_command_words
 from graphfsl.cli.options import printable, refuse_repeats
 from knowledge.common.errors import InputError
 from knowledge.common.launch import current_launch
@@ -31,12 +33,22 @@ app.command()(predict.predict)
 app.command()(methods.methods)
 
 
+@cache
+def _flags() -> dict[str, str]:
+    commands = typer.main.get_group(app).commands.values()
+    return {p.name: p.opts[0] for c in commands for p in c.params if p.name and "--" in p.opts[0]}
+
+
+def _worded(message: str) -> str:
+    return printable(in_command_words(message, _flags()))
+
+
 class _Notes(logging.Handler):
     """Prints above any progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        console.print(printable(prefix + record.getMessage()), soft_wrap=True)
+        console.print(_worded(prefix + record.getMessage()), soft_wrap=True)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -50,5 +62,5 @@ def main(arguments: list[str] | None = None) -> None:
         refuse_repeats(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="graphfsl")
     except (InputError, OSError) as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
+        print(_worded(f"Error: {error}"), file=sys.stderr)
         sys.exit(1)

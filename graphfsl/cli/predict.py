@@ -21,7 +21,7 @@ log = logging.getLogger("graphfsl")
 
 _MOST_WARNINGS = 10
 _DOUBT = "{path} may be mislabelled: it looks like {likelier} ({probability:.0%})."
-_OWN = ("query", "support", "out", "html", "unknown", "label_next", "as_json", "graph", "root")
+_OWN = ("query", "support", "out", "html", "unknown", "label_next", "as_json", "root")
 _FOR_ZERO_SHOT = ("candidates", "encoder", "image_size", "device", "precision")
 
 
@@ -120,7 +120,7 @@ def _show(
 
 def _from_descriptions(context: Context, queries: "graphfsl.Dataset") -> "list[Prediction]":
     from graphfsl.classifier import report
-    from graphfsl.training.requests import refuse_for_zero_shot
+    from graphfsl.pipeline.requests import refuse_for_zero_shot
 
     given = {name: value for name, value in context.params.items() if value}
     if "extra_classes" in given:
@@ -129,9 +129,8 @@ def _from_descriptions(context: Context, queries: "graphfsl.Dataset") -> "list[P
         raise InputError("Give labelled examples with --support, or a zero-shot --run.")
     arguments = {name: given.pop(name) for name in _FOR_ZERO_SHOT if name in given}
     classifier = graphfsl.ZeroShotClassifier(given.pop("run"), **arguments)
-    flags = {parameter.name: parameter.opts[0][2:] for parameter in context.command.params}
     unused = given.keys() - {"query", "out", "as_json", "task", "seed", "plugin", "root", "columns"}
-    refuse_for_zero_shot(**{flags[name]: True for name in sorted(unused)})
+    refuse_for_zero_shot(**dict.fromkeys(sorted(unused), True))
 
     def classify(data: "graphfsl.Dataset") -> "list[Prediction]":
         chances = classifier.predict_proba(data)
@@ -147,7 +146,6 @@ def _from_examples(
     from graphfsl.classifier import contact_sheet, report
     from graphfsl.data.label_columns import UNKNOWN
     from graphfsl.data.sources import read_dataset
-    from graphfsl.training.run import read_graph, read_settings
 
     given = context.params
     if given["candidates"]:
@@ -159,16 +157,15 @@ def _from_examples(
             raise InputError(
                 f"{part.name} has a class named unknown. Rename it, or omit --unknown."
             )
-    knowledge = graphfsl.CategoryGraph.load(given["graph"]) if given["graph"] else None
     arguments = shared.library_arguments(context, *_OWN, "candidates", "task")
     if given["known"] and root:
         arguments["known"] = graphfsl.load_dataset(given["known"], root=root, columns=columns)
     fitted = graphfsl.FewShotClassifier(
-        **arguments, graph=knowledge, unknown_label=UNKNOWN if given["unknown"] else None
+        **arguments, unknown_label=UNKNOWN if given["unknown"] else None
     )
     fitted.fit(parts, like=queries)
-    if fitted.method_ != "kgprop":
-        log.info("The probabilities of %s are not calibrated; those of kgprop are.", fitted.method_)
+    if (method := fitted.supports_.model.name) != "kgprop":
+        log.info("The probabilities of %s are not calibrated; those of kgprop are.", method)
     classify = partial(report.predictions, fitted, given["label_next"])
     found, examples = report.despite_bad_files(classify, queries), report.supports_of(parts)
     doubts = [
@@ -180,8 +177,5 @@ def _from_examples(
     if len(doubts) > _MOST_WARNINGS:
         log.warning("So may %d more; --json lists them all.", len(doubts) - _MOST_WARNINGS)
     if given["html"]:
-        if knowledge is None and given["run"]:
-            knowledge = read_graph(Path(given["run"]), read_settings(Path(given["run"])))
-        page = Path(given["html"])
-        contact_sheet.write_contact_sheet(fitted, examples, queries, found, knowledge, page)
+        contact_sheet.write_contact_sheet(fitted, examples, queries, found, Path(given["html"]))
     return found, doubts

@@ -20,7 +20,7 @@ def read_awa2(root: Path | None, image_size: int | None) -> Dataset:
     places = (root, root / "Animals_with_Attributes2") if root else ()
     folder = next((place for place in places if (place / "JPEGImages").is_dir()), None)
     if folder is None:
-        raise InputError(f"Unpack {ADDRESS}, and give the folder with JPEGImages as --root.")
+        raise InputError(f"Unpack {ADDRESS}, and give the folder with JPEGImages as `root`.")
     data, unseen = read_folders(folder / "JPEGImages", image_size), folder / "testclasses.txt"
     split = np.full(len(data.classes), "train")
     split[NameIndex(data.classes).join(read_numbered_lines(unseen), data.name)] = "test"

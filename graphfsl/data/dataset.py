@@ -91,6 +91,10 @@ class Dataset(_Fields):
     def _error(self, fault: str) -> InputError:
         return InputError(f"In {self.name}, {fault}.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For a data loader's workers: the examples themselves, in place of their function."""
+        return vars(self) | {"examples": self.x, "x": self.x}
+
     def __len__(self) -> int:
         return len(self.y)
 

@@ -84,10 +84,10 @@ def refuse_to_overwrite(path: Path) -> None:
         raise InputError(f"A feature file's name must end in .npz, and {path} does not.")
     refuse_unwritable(path)
     if path.exists():
-        with reading(path, "Choose another --out."), np.load(path) as earlier:
+        with reading(path, "Choose another `out`."), np.load(path) as earlier:
             if "encoder" not in earlier:
                 raise InputError(
-                    f"{path} exists and was not written by embed. Choose another --out."
+                    f"{path} exists and was not written by embed. Choose another `out`."
                 )
 
 

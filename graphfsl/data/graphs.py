@@ -62,13 +62,13 @@ def build_graph(
     if corrections is not None:
         listed = listed.corrected(corrections)
     if attribute_neighbours < 1:
-        raise InputError("--attribute-neighbours must be at least 1.")
+        raise InputError("`attribute_neighbours` must be at least 1.")
     if not (conceptnet or wordnet or attributes or edges):
         attributes = own_attributes
         if not (attributes or listed.hierarchy or allow_bare):
             raise InputError(
-                "Give a source: --conceptnet, --wordnet, --attributes, --edges, --text or "
-                "--word-vectors."
+                "Give a source: `conceptnet`, `wordnet`, `attributes`, `edges`, "
+                "`graphfsl.with_text` or `graphfsl.word_vectors`."
             )
     if attributes in BUILT_IN and not Path(str(attributes)).exists():
         attributes = _read_classes(str(attributes), root)[1] or attributes

@@ -9,7 +9,7 @@ from knowledge.common.errors import InputError, some
 from knowledge.names import squash
 from knowledge.tables import SEPARATORS, Record, Row, Table
 
-NAME_THEM = "Name the two to use, as in --columns PATH,LABEL."
+NAME_THEM = "Name the two to use, as in `columns='PATH,LABEL'`."
 _PATHS = (
     *("path", "filepath", "imagepath", "file", "filename", "imagename"),
     *("image", "img", "imageid", "photo"),

@@ -26,7 +26,7 @@ log = logging.getLogger("graphfsl")
 
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 _MINI_IMAGENET = (
-    "miniImageNet is not downloaded, since ImageNet's terms forbid passing it on. Give as --root "
+    "miniImageNet is not downloaded, since ImageNet's terms forbid passing it on. Give as `root` "
     "a folder with images/ and Ravi and Larochelle's train.csv, val.csv and test.csv."
 )
 
@@ -103,7 +103,7 @@ def _image_rows(table: Table, root: Path | None, column: str | None = None) -> I
         which = f"a column {column!r} that names" if column else "a column that names"
         raise InputError(
             f"{table.path} needs {which} images in {root or table.path.absolute().parent}. "
-            f"{table.found()} Give the images' --root, or name the path and label --columns."
+            f"{table.found()} Give the images' `root`, or name the path and label `columns`."
         )
     return found
 
@@ -120,7 +120,7 @@ def _files(table: ImageRows) -> list[ImageFile]:
         cell = _unguarded(row.required(table.column))
         if (file := _only(table.finder.find(cell), row)) is None:
             path = table.finder.path(cell)
-            raise row.error(f"there is no {path}. Correct it, or give the images' --root.")
+            raise row.error(f"there is no {path}. Correct it, or give the images' `root`.")
         if str(file) in files:
             raise row.error(f"{file.name.name} is listed twice. Keep one row for each image.")
         files[str(file)] = file

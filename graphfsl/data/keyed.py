@@ -16,7 +16,7 @@ def keyed_bits(*keys: Key) -> np.ndarray:
     state = np.zeros(1, np.uint64)
     for key in keys:
         if isinstance(key, int) and not 0 <= key < 2**63:
-            raise InputError(f"A --split-seed or --seed must be from 0 to 2**63 - 1, not {key}.")
+            raise InputError(f"A `split_seed` or `seed` must be from 0 to 2**63 - 1, not {key}.")
         state = state + np.asarray(key).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
         state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
         state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)

@@ -12,7 +12,7 @@ from knowledge.tables import Row, Table
 log = logging.getLogger("graphfsl")
 
 UNKNOWN = "unknown"
-"""What `predict --unknown` calls an image of no class."""
+"""What a file of predictions calls an image of no class."""
 _LABELS = (
     {"label"},
     {"labels", "labelname", "class", "classes", "classname", "category", "name", "target"},

@@ -55,4 +55,4 @@ def _locate(archive: Download, root: Path | None) -> Path:
     for path in (root / archive.name, (root / archive.name).with_suffix("")):
         if path.exists():
             return path
-    raise InputError(f"{root} lacks {archive.name}. Put it there, or omit --root to download it.")
+    raise InputError(f"{root} lacks {archive.name}. Put it there, or omit `root` to download it.")

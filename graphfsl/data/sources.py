@@ -69,7 +69,7 @@ def read_dataset(
 ) -> Dataset:
     """As `load_dataset`, but a table's unlabelled rows stay, as the class `NO_LABEL`."""
     if image_size is not None and not 8 <= image_size <= 1024:
-        raise InputError(f"--image-size must be from 8 to 1024, not {image_size}.")
+        raise InputError(f"`image_size` must be from 8 to 1024, not {image_size}.")
     path, folder = Path(data), None if root is None else Path(root).resolve()
     is_own_folder = path.is_dir() and not folder and data not in _RESERVED
     if isinstance(data, str) and data in BUILT_IN and not is_own_folder:
@@ -118,7 +118,7 @@ def column_pair(columns: str | Sequence[str] | None) -> list[str] | None:
         return None
     pair = columns.split(",") if isinstance(columns, str) else columns
     if len(pair) != 2:
-        raise InputError(f"--columns takes two, as in PATH,LABEL, and not {columns!r}.")
+        raise InputError(f"`columns` takes two, as in PATH,LABEL, and not {columns!r}.")
     return [str(name).strip() for name in pair]
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,11 +33,11 @@ def random_class_split(data: Dataset, ways: int, seed: int) -> list[str]:
     """About 64/16/20% of the classes. No part is smaller than `ways`; validation may be empty."""
     count = len(data.classes)
     if count < 2 * ways:
-        fewer = f" To train anyway, pass --ways {count // 2}." if count >= 4 else ""
+        fewer = f" To train anyway, pass `ways={count // 2}`." if count >= 4 else ""
         raise InputError(
             f"{data.name} has {count} classes and no split. Training {ways}-way needs {ways} "
             f"classes to train on and {ways} others to test on. Telling these classes apart needs "
-            f"no training.{fewer}\nRun: {_predict_command(data)}"
+            f"no training.{fewer}\nRun: {_prediction(data)}"
         )
     test = max(ways, round(0.2 * count))
     val = max(ways, round(0.16 * count))
@@ -48,7 +47,7 @@ def random_class_split(data: Dataset, ways: int, seed: int) -> list[str]:
     return parts[keyed_bits(seed, np.arange(count)).argsort()].tolist()
 
 
-def _predict_command(data: Dataset) -> str:
+def _prediction(data: Dataset) -> str:
     """With the data's own training and test folders, if it has a folder for each."""
     queries, support = "NEW_PHOTOS", data.name
     if data.test is not None and data.files and data.test.any() and not data.test.all():
@@ -59,7 +58,7 @@ def _predict_command(data: Dataset) -> str:
         if tested.is_dir() and not trained.is_relative_to(tested):
             queries = str(tested)
             support = support if tested.is_relative_to(trained) else str(trained)
-    return shlex.join(["graphfsl", "predict", queries, "--support", support])
+    return f"`FewShotClassifier().fit({support!r}).predict({queries!r})`"
 
 
 def hold_out(y: np.ndarray, share: float, *keys: int) -> np.ndarray:
@@ -69,3 +68,12 @@ def hold_out(y: np.ndarray, share: float, *keys: int) -> np.ndarray:
     rank = np.empty_like(order)
     rank[order] = np.arange(len(y)) - (counts.cumsum() - counts)[y[order]]
     return rank < wanted[y]
+
+
+def with_class_split(data: Dataset, ways: int, seed: int) -> Dataset:
+    if data.class_split is None:
+        data = data.with_split(random_class_split(data, ways, seed))
+        counts = (len(data.class_ids(split)) for split in SPLITS)
+        message = "The data has no split. Using %d classes to train, %d to validate, %d to test."
+        logging.getLogger("graphfsl").info(message, *counts)
+    return data

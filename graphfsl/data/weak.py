@@ -39,14 +39,14 @@ def weak_benchmark(
         splits: Those whose classes give examples. Data with no split counts as `test`.
     """
     if not (0 <= mix < 1 and 0 < decay <= 1):
-        raise InputError("--mix must be from 0 to below 1, and --decay above 0 and up to 1.")
+        raise InputError("`mix` must be from 0 to below 1, and `decay` above 0 and up to 1.")
     if data.weak is not None:
         raise InputError(f"{data.name} already has weak examples. Use it as it is.")
     taxonomy, split = graph.taxonomy, np.array(data.class_split or ["test"] * len(data.classes))
     ancestors = taxonomy.ancestors[graph.positions(data.classes)]
     training = np.flatnonzero(split == "train")
     if mix and not len(training):
-        raise InputError(f"--mix gives up training classes, and {data.name} has no split.")
+        raise InputError(f"`mix` gives up training classes, and {data.name} has no split.")
     extra = training[keyed_uniform(seed, 0, training).argsort()[: round(mix * len(training))]]
 
     offer = np.clip(data.counts - _LEAF_EXAMPLES, data.counts // 5, data.counts // 2)
@@ -64,7 +64,7 @@ def weak_benchmark(
     if not len(rows := np.flatnonzero(label >= 0)):
         raise InputError(
             f"No weak examples can be made of {data.name}: that needs a parent above two classes, "
-            "and five examples in a class. Build the --graph with --wordnet or --edges."
+            "and five examples in a class. Build the `graph` with `wordnet` or `edges`."
         )
     used, y = np.unique(label[rows], return_inverse=True)
     weak = data.relabelled(rows, y, [taxonomy.coarse[node] for node in used])

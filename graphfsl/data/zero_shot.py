@@ -54,7 +54,7 @@ def with_extra_classes(data: Dataset, names: Sequence[str]) -> Dataset:
         return data
     index = NameIndex(data.classes)
     if present := [name for name in names if index.find(name) is not None]:
-        raise InputError(f"{data.name} already has {some(present)}. Omit that --extra-class.")
+        raise InputError(f"{data.name} already has {some(present)}. Omit it from `extra_classes`.")
     split = data.class_split or _untrained(data) or ["train"] * len(data.classes)
     return replace(
         data,

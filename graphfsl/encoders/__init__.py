@@ -24,7 +24,7 @@ def make_encoder(name: str, example_shape: tuple[int, ...]) -> tuple[nn.Module, 
     if len(example_shape) == 1:
         if name != "identity":
             raise InputError(
-                f"The encoder {name} takes images, and these are features. Omit --encoder."
+                f"The encoder {name} takes images, and these are features. Omit `encoder`."
             )
         return nn.Identity(), example_shape[0]
     if name == "identity":

@@ -124,7 +124,7 @@ class PretrainedEncoder(ImageEncoder):
             cause = str(error).partition("\n")[0].rstrip(".")
             raise InputError(
                 f"{self.name} cannot encode images of {self.image_size} pixels: {cause}. "
-                "Omit --image-size, or give another model."
+                "Omit `image_size`, or give another model."
             ) from None
         if has_pooler and output.get("pooler_output") is not None:
             return output.pooler_output

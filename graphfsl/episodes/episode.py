@@ -1,9 +1,8 @@
 """A few-shot task, or a batch of them, as a heterogeneous graph."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,49 +10,37 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData
 
-from graphfsl.episodes.relations import Relations
+from graphfsl.episodes.edges import (
+    EDGE_TYPES,
+    LABELLED,
+    LINKED,
+    NEAR,
+    RELATED,
+    RELATION,
+    REV_LINKED,
+    REV_RELATION,
+    AlignedEdges,
+)
+from graphfsl.episodes.shapes import Part, Shape, Shapes, expand, pad, pointers
 from graphfsl.kernels.transfer import upload, where_true
+from knowledge.common.errors import InputError
+from knowledge.neighbourhoods import inverse
+from knowledge.relations import Relations
 
-NEAR = ("instance", "near", "instance")
-LABELLED = ("instance", "labelled", "category")
-RELATED = ("category", "related", "category")
-DESCRIBES = ("category", "describes", "instance")
-
+Fields = Mapping[str, Tensor | np.ndarray]
 Oracle = Callable[[Tensor], Tensor]
 """Given the data set rows of unlabelled supports, returns their global class ids."""
 
 
-@dataclass(frozen=True)
-class Shape:
-    """One episode's sizes, as Python ints so that reading them never waits for a device."""
-
-    ways: int
-    labelled: int
-    unlabelled: int
-    queries: int
-
-    @property
-    def supports(self) -> int:
-        return self.labelled + self.unlabelled
-
-    @property
-    def instances(self) -> int:
-        return self.supports + self.queries
+_DERIVED = ("batch", "ptr", "edge_index")
 
 
 class Episode(HeteroData):
-    """Instance and category nodes. A PyG `Batch` of episodes is an `Episode` too.
+    """Instance, category and concept nodes. A PyG `Batch` of episodes is an `Episode` too.
 
-    Nothing is implied by row order.
-
-    - `instance`: `x` the examples, `row` their rows in the data set, `is_query`, and `y`, the true
-      class as a position among its episode's categories. `y` is for losses and metrics alone.
-    - `category`: `class_id`, the position in the data set's `classes`. With a graph, `x` is its
-      relatedness to each known class by source, and `known_id` its own place among them, or -1.
-      `ancestors` marks its coarse classes, and `vector` describes it, if the graph has those.
-    - `instance, labelled, category`: the labels that a method may read.
-    - `instance, near, instance`: empty until a transform such as `Complete` fills it.
-    - `category, related, category`: knowledge edges, with a `relation` id and a `weight`.
+    Its instances are the labelled supports by class, the other supports, and then the queries.
+    `y` is for losses and metrics alone: a method reads labels from the `labelled` edges.
+    docs/episodes.md lists the fields.
     """
 
     @staticmethod
@@ -73,28 +60,31 @@ class Episode(HeteroData):
                 output columns. Default: those in `labels`. Others have no shots.
             relations: Knowledge about the classes, by class id.
         """
-        known = (labels >= 0).nonzero()[:, 0]
-        class_id = labels[known].unique() if class_ids is None else class_ids
-        shape = Shape(len(class_id), len(known), len(labels) - len(known), len(query))
-        row = torch.arange(shape.instances, device=labels.device)
-        truth = torch.cat(
-            [labels, torch.full_like(row[len(labels) :], -1) if answers is None else answers]
-        )
-        if not torch.isin(truth[truth >= 0], class_id).all():
+        given = labels.cpu().numpy()
+        class_id = np.unique(given[given >= 0]) if class_ids is None else class_ids.cpu().numpy()
+        order = np.lexsort((given, given < 0))
+        asked = np.full(len(query), -1) if answers is None else answers.cpu().numpy()
+        truth, labelled = np.concatenate([given[order], asked]), int((given >= 0).sum())
+        if not np.isin(truth[truth >= 0], class_id).all():
             raise ValueError("Every label and answer must be one of the episode's class ids.")
-        y = torch.searchsorted(class_id, truth).masked_fill(truth < 0, -1)
-        x, is_query = torch.cat([support, query]), row >= len(labels)
-        instances = {"x": x, "y": y, "row": row, "is_query": is_query}
-        categories, related = {"class_id": class_id}, None
-        if relations is not None:
-            fields, related = relations.of(class_id.cpu().numpy(), np.array([shape.ways]))
-            categories |= fields
-        return assemble(
-            [shape], instances, categories, torch.stack([known, y[known]]), related
-        ).get_example(0)
+        y, row = np.where(truth < 0, -1, np.searchsorted(class_id, truth)), np.arange(len(truth))
+        instances: Fields = {
+            "x": torch.cat([support[upload(order, support.device)], query]),
+            "y": y,
+            "row": np.concatenate([order, row[len(given) :]]),
+            "is_query": row >= len(given),
+        }
+        shape = Shape(len(class_id), labelled, len(given) - labelled, len(query))
+        edge_index = np.stack([row[:labelled], y[:labelled]])
+        return build([shape], instances, edge_index, class_id, relations, class_id).get_example(0)
+
+    def get_edge_store(self, *edge_type: str) -> AlignedEdges:
+        if edge_type not in self._edge_store_dict:
+            self._edge_store_dict[edge_type] = AlignedEdges(_parent=self, _key=edge_type)
+        return self._edge_store_dict[edge_type]
 
     @property
-    def shapes(self) -> tuple[Shape, ...]:
+    def shapes(self) -> Shapes:
         return tuple(self["sizes"]) if isinstance(self, Batch) else (self["sizes"],)
 
     @property
@@ -120,8 +110,12 @@ class Episode(HeteroData):
 
     @property
     def supports_first(self) -> Tensor:
-        """The node order that topologies use: each episode's supports, then its queries."""
-        return (2 * self.episode_of("instance") + self["instance"].is_query).argsort(stable=True)
+        """The order that sorts instances as every episode has them. Data rows break ties."""
+        store, labels, ways = self["instance"], self.labels, self.ways
+        labelled = labels.any(1)
+        kind = torch.where(labelled, labels.argmax(1), ways + store.is_query.long())
+        order = (store.row * labelled).argsort(stable=True)
+        return order[(self.episode_of("instance") * (ways + 2) + kind)[order].argsort(stable=True)]
 
     @property
     def answers(self) -> Tensor:
@@ -152,6 +146,13 @@ class Episode(HeteroData):
         labels.view(-1).index_fill_(0, instance * self.ways + column, 1)
         return labels
 
+    @property
+    def shots(self) -> Tensor:
+        """The labelled supports of each class, [episodes, ways]; 0 beyond an episode's ways."""
+        category, ways = self[LABELLED].edge_index[1], [shape.ways for shape in self.shapes]
+        counts = torch.zeros(sum(ways), device=category.device)
+        return pad(counts.index_add_(0, category, counts.new_ones(len(category))), ways)
+
     def with_x(self, x: Tensor) -> "Episode":
         episode = copy.copy(self)
         episode["instance"].x = x
@@ -162,18 +163,47 @@ class Episode(HeteroData):
         del episode["instance"].y
         return episode
 
-    def in_parts(self, most_queries: int) -> Iterator["Episode"]:
-        """Single episodes with all their supports and some of their queries, in output order."""
-        for whole in self.to_data_list() if isinstance(self, Batch) else [self]:
-            shape = whole.shapes[0]
-            supports = where_true(~whole["instance"].is_query, shape.supports)
-            categories = torch.arange(shape.ways, device=supports.device)
-            for queries in whole.queries.split(most_queries):
-                # For a node type that is left out, PyG would number the nodes on the CPU.
-                nodes = {"instance": torch.cat([supports, queries]), "category": categories}
-                part = whole.subgraph(nodes)
-                part["sizes"] = replace(shape, queries=len(queries))
-                yield part
+    def subgraph(self, subset_dict: Mapping[str, Tensor]) -> "Episode":
+        """PyG's subgraph of a single episode, with its instances in order again."""
+        if isinstance(self, Batch):
+            raise InputError("Take subgraphs of single episodes, from to_data_list().")
+        # For a node type that is left out, PyG would number the nodes on the CPU.
+        whole = {k: torch.arange(s.num_nodes, device=self.x.device) for k, s in self.node_items()}
+        part = super().subgraph(whole | dict(subset_dict))
+        labelled, queries = part[LABELLED].num_edges, int(part["instance"].is_query.sum())
+        ways, unlabelled = part["category"].num_nodes, len(part.x) - labelled - queries
+        concepts = part["concept"].num_nodes if "concept" in whole else 0
+        part["sizes"] = Shape(ways, labelled, unlabelled, queries, concepts)
+        whole = {k: whole[k][: store.num_nodes] for k, store in part.node_items()}
+        return HeteroData.subgraph(part, whole | {"instance": part.supports_first})
+
+    def of_parts(self, parts: Sequence[Part]) -> "Episode":
+        """A batch with an episode for each part, and a copy of its labels and knowledge."""
+        owner, shapes = np.array([part.episode for part in parts]), [part.shape for part in parts]
+        old, new = pointers(self.shapes), pointers(shapes)
+
+        def copies(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            part, rank = expand(counts[owner])
+            return part, (counts.cumsum() - counts)[owner][part] + rank
+
+        def take(store: Any, keys: Sequence[str], rows: np.ndarray) -> dict[str, Tensor]:
+            index, keys = upload(rows, self.x.device), [k for k in keys if k not in _DERIVED]
+            return {key: store[key][index] for key in keys}
+
+        rows = {kind: copies(np.diff(ptr))[1] for kind, ptr in old.items()}
+        rows["instance"] = np.concatenate([part.rows for part in parts])
+        stores = {kind: take(s, s.node_attrs(), rows[kind]) for kind, s in self.node_items()}
+        for kind, store in self.edge_items():
+            if kind == LABELLED or "instance" not in kind:
+                index = store.edge_index.cpu().numpy()
+                episode = np.searchsorted(old[kind[2]], index[1], "right") - 1
+                part, edge = copies(np.bincount(episode, minlength=len(self.shapes)))
+                edge = episode.argsort(kind="stable")[edge]
+                shift = np.stack([new[end][part] - old[end][owner[part]] for end in kind[::2]])
+                stores[kind] = take(store, list(store), edge) | {
+                    "edge_index": index[:, edge] + shift
+                }
+        return assemble(shapes, stores)
 
     def oracle(self) -> Oracle:
         """Answers from this episode's true labels, for supports only."""
@@ -196,78 +226,67 @@ class Episode(HeteroData):
         return Data(edge_index=self[NEAR].edge_index, labels=self.labels, **fields)
 
 
-def pad(values: Tensor, counts: Sequence[int], fill: float = 0) -> Tensor:
-    """Consecutive groups of `counts` rows as [groups, max(counts), ...]."""
-    if min(counts) == max(counts):
-        return values.unflatten(0, (len(counts), counts[0]))
-    return torch.nn.utils.rnn.pad_sequence(list(values.split(list(counts))), True, fill)
-
-
-def unpad(values: Tensor, counts: Sequence[int]) -> Tensor:
-    """The inverse of `pad`."""
-    if min(counts) == max(counts):
-        return values.flatten(0, 1)
-    return torch.cat([group[:count] for group, count in zip(values, counts, strict=True)])
-
-
-def assemble(
+def build(
     shapes: Sequence[Shape],
-    instances: Mapping[str, Tensor],
-    categories: Mapping[str, Tensor],
-    labelled: Tensor,
-    related: Mapping[str, Tensor] | None = None,
+    instances: Fields,
+    labelled: np.ndarray,
+    class_id: np.ndarray,
+    relations: Relations | None,
+    chosen: np.ndarray,
 ) -> Episode:
+    """A batch of episodes, whose classes are the rows `chosen` of `relations`."""
+    ways = np.array([shape.ways for shape in shapes])
+    stores: dict[Any, Any] = {
+        "instance": instances,
+        "category": {"class_id": class_id, "x": np.ones((len(class_id), 1), np.float32)},
+        LABELLED: {
+            "edge_index": labelled,
+            "edge_attr": np.ones((labelled.shape[1], 1), np.float32),
+        },
+    }
+    if relations is not None:
+        categories, stores[RELATED] = relations.of(chosen, ways)
+        stores["category"] |= categories
+    if relations is not None and relations.concepts is not None:
+        found = relations.concepts.of(chosen, expand(ways)[0])
+        owner, stores["concept"], stores[LINKED], stores[RELATION] = found
+        counts = np.bincount(owner, minlength=len(shapes)).tolist()
+        shapes = [replace(s, concepts=count) for s, count in zip(shapes, counts, strict=True)]
+        for forth, back in ((LINKED, REV_LINKED), (RELATION, REV_RELATION)):
+            stores[back] = stores[forth] | {
+                "edge_index": stores[forth]["edge_index"][::-1].copy(),
+                "edge_type": inverse(stores[forth]["edge_type"]),
+            }
+    return assemble(shapes, stores)
+
+
+def assemble(shapes: Sequence[Shape], stores: Mapping[Any, Fields]) -> Episode:
     """Build at once what `Batch.from_data_list` builds from single episodes.
 
-    The `labelled` and `related` edges use batch-wide node numbers and are grouped by episode.
-    Everything is moved to the device of the instances' `x`.
+    Edges use batch-wide node numbers and are grouped by episode. Everything is moved to the
+    device of the instances' `x`.
     """
-    class_id = categories["class_id"]
-    device, count = instances["x"].device, len(shapes)
-
-    def pointers(sizes: list[int]) -> Tensor:
-        return torch.tensor([0, *accumulate(sizes)])
-
-    ptr = {
-        "instance": pointers([shape.instances for shape in shapes]),
-        "category": pointers([shape.ways for shape in shapes]),
-    }
-    nothing = pointers([0] * count)
-    no_edges = class_id.new_empty(2, 0)
-    knowledge = related or {
-        "edge_index": no_edges,
-        "relation": class_id.new_empty(0),
-        "weight": torch.empty(0),
-    }
-    owner = (
-        torch.searchsorted(ptr["category"], knowledge["edge_index"][0].cpu(), right=True) - 1
-        if related
-        else nothing[:0]
-    )
-    stores: dict[Any, tuple[Mapping[str, Tensor], Tensor]] = {
-        "instance": (instances, ptr["instance"]),
-        "category": (categories, ptr["category"]),
-        NEAR: ({"edge_index": no_edges}, nothing),
-        LABELLED: ({"edge_index": labelled}, pointers([shape.labelled for shape in shapes])),
-        RELATED: (knowledge, torch.searchsorted(owner, torch.arange(count + 1))),
+    device, count, ptr = stores["instance"]["x"].device, len(shapes), pointers(shapes)
+    no_edges: Fields = {
+        "edge_index": np.empty((2, 0), np.int64),
+        "edge_attr": np.empty((0, 1), np.float32),
     }
 
     # Batch has no public constructor from joined tensors; it splits by these three attributes.
-    batch = Batch(_base_cls=Episode)
-    batch["sizes"] = list(shapes)
-    batch._num_graphs = count
-    batch._slice_dict = {"sizes": torch.arange(count + 1)}
-    batch._inc_dict = {"sizes": None}
-    for key, (fields, slices) in stores.items():
-        batch[key].update({name: upload(values, device) for name, values in fields.items()})
-        batch._slice_dict[key] = dict.fromkeys(fields, slices)
-        batch._inc_dict[key] = dict.fromkeys(fields, nothing[1:])
+    batch, no_offset = Batch(_base_cls=Episode), torch.zeros(count, dtype=torch.long)
+    batch["sizes"], batch._num_graphs = list(shapes), count
+    batch._slice_dict, batch._inc_dict = {"sizes": torch.arange(count + 1)}, {"sizes": None}
+    for key, fields in (dict.fromkeys(EDGE_TYPES, no_edges) | dict(stores)).items():
+        store, batch._inc_dict[key] = batch[key], dict.fromkeys(fields, no_offset)
+        store.update({name: upload(values, device) for name, values in fields.items()})
         if key in ptr:
-            sizes = slices.diff()
-            batch[key].num_nodes, batch[key]._num_nodes = int(slices[-1]), sizes.tolist()
-            batch[key].batch = upload(torch.repeat_interleave(sizes), device)
-            batch[key].ptr = upload(slices, device)
+            slices, sizes = ptr[key], np.diff(ptr[key])
+            store.num_nodes, store._num_nodes = int(slices[-1]), sizes.tolist()
+            store.batch, store.ptr = (upload(v, device) for v in (expand(sizes)[0], slices))
         else:
-            offsets = torch.stack([ptr[key[0]][:-1], ptr[key[2]][:-1]], 1)
-            batch._inc_dict[key]["edge_index"] = offsets[..., None]
+            # Every edge of an earlier episode has a lower target, which is all that a search needs.
+            slices = np.searchsorted(fields["edge_index"][1], ptr[key[2]])
+            offsets = np.stack([ptr[key[0]][:-1], ptr[key[2]][:-1]], 1)
+            batch._inc_dict[key]["edge_index"] = torch.from_numpy(offsets[..., None])
+        batch._slice_dict[key] = dict.fromkeys(fields, torch.from_numpy(slices))
     return batch

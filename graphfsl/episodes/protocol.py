@@ -36,11 +36,11 @@ class Protocol:
         for name, least in (("ways", 2), ("shots", 1), ("queries", 1)):
             most, fewest = getattr(self, name), getattr(self, f"min_{name}")
             if most < least:
-                raise InputError(f"--{name} must be at least {least}, not {most}.")
+                raise InputError(f"`{name}` must be at least {least}, not {most}.")
             if fewest is not None and not least <= fewest <= most:
-                raise InputError(f"--min-{name} must be from {least} to {most}, not {fewest}.")
+                raise InputError(f"`min_{name}` must be from {least} to {most}, not {fewest}.")
         if not 0 < self.labelled <= 1:
-            raise InputError(f"--labelled is a share above 0 and up to 1, not {self.labelled}.")
+            raise InputError(f"`labelled` is a share above 0 and up to 1, not {self.labelled}.")
 
     def changed(self, **changes: Any) -> "Protocol":
         """A copy with the changes that are not None. A new size drops its old minimum."""

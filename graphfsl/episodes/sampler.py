@@ -13,11 +13,13 @@ from torch.utils.data import Subset
 
 from graphfsl.data import Dataset
 from graphfsl.data.keyed import keyed_bits, keyed_integers, keyed_subsets, keyed_uniform
-from graphfsl.episodes.episode import Episode, Shape, assemble
+from graphfsl.episodes.episode import Episode, build
 from graphfsl.episodes.protocol import Protocol
-from graphfsl.episodes.relations import Relations, expand
+from graphfsl.episodes.shapes import Shape, Shapes, expand
 from knowledge.common.errors import InputError, some
+from knowledge.descriptions import described, is_described
 from knowledge.graph import CategoryGraph
+from knowledge.relations import TOP_K, Relations
 
 log = logging.getLogger("graphfsl")
 
@@ -46,9 +48,11 @@ class EpisodeSampler:
         split: The classes to draw from: `train`, `val`, `test` or `all`.
         seed: Selects the sequence.
         drop_small_classes: Leave out classes with too few examples, instead of refusing them.
-        graph: Joins the classes of an episode, once for each of `graph.origins` that relates them.
-            An edge's `relation` is the position of that source, and its `weight` the relatedness.
-        known: Classes outside the episodes that `graph` also relates them to.
+        graph: Gives each class its vector, and edges from the related classes of its episode.
+        known: Base classes, outside the episodes, that `graph` also relates them to.
+        top_k: How many classes of its episode, and how many base classes, a class is joined to.
+            0 joins it to all that are related.
+        hops: If not 0, episodes have `concept` nodes: all within this many edges of their classes.
         transform: Applied to each batch or single episode, such as `Complete()`.
     """
 
@@ -62,13 +66,18 @@ class EpisodeSampler:
         drop_small_classes: bool = False,
         graph: CategoryGraph | None = None,
         known: Sequence[str] = (),
+        top_k: int = TOP_K,
+        hops: int = 0,
         transform: Callable[[Episode], Episode] | None = None,
     ) -> None:
         self.data, self.protocol, self.seed = data, protocol or Protocol(), seed
         self.gather: Callable[[Tensor], Tensor] = self._examples
         self.transform = transform
         self.class_ids = self._usable_classes(split, drop_small_classes)
-        self.relate(graph, known)
+        self.classes, self.relations = [data.classes[i] for i in self.class_ids], None
+        if graph is not None:
+            graph = graph if is_described(graph) else described(graph)
+            self.relations = Relations.from_graph(graph, self.classes, known, top_k, hops)
         self._rows_by_class = np.argsort(data.y, kind="stable")
         self._class_start = np.cumsum(data.counts) - data.counts
 
@@ -76,29 +85,24 @@ class EpisodeSampler:
         data, protocol = self.data, self.protocol
         class_ids, needed = data.class_ids(split), protocol.shots + protocol.queries
         if data.class_split is None and split != "all":
-            raise InputError(f"{data.name} has no {split} split. Use --split all.")
+            raise InputError(f"{data.name} has no {split} split. Use `split='all'`.")
         where = data.name if split == "all" else f"the {split} split of {data.name}"
         if len(small := class_ids[data.counts[class_ids] < needed]):
             listed = some(f"{data.classes[i]!r} has {data.counts[i]}" for i in small)
             if not drop_small:
                 raise InputError(
                     f"Each class in {where} needs {needed} examples ({protocol.shots} shots + "
-                    f"{protocol.queries} queries), but {listed}. Lower --shots or --queries, "
-                    "or pass --drop-small-classes."
+                    f"{protocol.queries} queries), but {listed}. Lower `shots` or `queries`, "
+                    "or pass `drop_small_classes=True`."
                 )
             log.warning("Dropped classes with under %d examples from %s: %s", needed, where, listed)
             class_ids = np.setdiff1d(class_ids, small)
         if len(class_ids) < protocol.ways:
             raise InputError(
                 f"{protocol.ways}-way episodes need {protocol.ways} classes, but {where} has "
-                f"{len(class_ids)} usable ones. Lower --ways or use more classes."
+                f"{len(class_ids)} usable ones. Lower `ways` or use more classes."
             )
         return class_ids
-
-    def relate(self, graph: CategoryGraph | None, known: Sequence[str] = ()) -> None:
-        """Set the constructor's `graph` and `known`. The same episodes are drawn."""
-        names = [self.data.classes[i] for i in self.class_ids]
-        self._relations = None if graph is None else Relations.from_graph(graph, names, known)
 
     def encoded_by(self, gather: Callable[[Tensor], Tensor]) -> "EpisodeSampler":
         """The same episodes with `gather(rows)` as their `x`, and on its device."""
@@ -106,7 +110,7 @@ class EpisodeSampler:
         sampler.gather = gather
         return sampler
 
-    def largest(self, count: int) -> tuple[Shape, ...]:
+    def largest(self, count: int) -> Shapes:
         """The shapes of the largest batch of `count` episodes that can be drawn."""
         ways, labelled = self.protocol.ways, self.protocol.labelled_shots
         unlabelled = (self.protocol.shots - labelled) * self.protocol.has_unlabelled
@@ -151,30 +155,25 @@ class EpisodeSampler:
             draw = gammaincinv(DIRICHLET_CONCENTRATION, keyed_uniform(class_key, _Draw.SPREAD))
             queries = _apportion(queries, draw, size - shots, episode)
 
-        # Per instance node. Rows are shuffled, so that their order cannot give a label away.
+        # Per instance node. Those with no label are shuffled, so that order gives none away.
         picks = keyed_subsets(size, shots + queries, keyed_bits(class_key, _Draw.EXAMPLES))
         category, rank = expand(shots + queries)
-        order = np.lexsort((keyed_bits(class_key[category], _Draw.ORDER, rank), episode[category]))
+        row = self._rows_by_class[self._class_start[class_id[category]] + picks]
         is_labelled, is_query = rank < labelled[category], rank >= shots[category]
+        kind = np.where(is_labelled, column[category], protocol.ways + is_query)
+        shuffle = keyed_bits(class_key[category], _Draw.ORDER, rank)
+        within = np.where(is_labelled, row.astype(shuffle.dtype), shuffle)
+        order = np.lexsort((within, kind, episode[category]))
         if protocol.labelled_only:
             order, shots = order[(is_labelled | is_query)[order]], labelled
-        category, known = category[order], np.flatnonzero(is_labelled[order])
-        row = self._rows_by_class[self._class_start[class_id[category]] + picks[order]]
+        category, row, shown = category[order], row[order], np.flatnonzero(is_labelled[order])
 
         totals = np.add.reduceat([labelled, shots - labelled, queries], ways.cumsum() - ways, 1)
         shapes = [Shape(*sizes) for sizes in zip(ways.tolist(), *totals.tolist(), strict=True)]
-        instances = {
-            "x": self.gather(torch.from_numpy(row)),
-            "y": torch.from_numpy(column[category]),
-            "row": torch.from_numpy(row),
-            "is_query": torch.from_numpy(is_query[order]),
-        }
-        edges = torch.from_numpy(np.stack([known, category[known]]))
-        categories, related = {"class_id": torch.from_numpy(class_id)}, None
-        if self._relations is not None:
-            fields, related = self._relations.of(chosen, ways)
-            categories |= fields
-        return assemble(shapes, instances, categories, edges, related)
+        x = self.gather(torch.from_numpy(row))
+        instances = {"x": x, "y": column[category], "row": row, "is_query": is_query[order]}
+        edge_index = np.stack([shown, category[shown]])
+        return build(shapes, instances, edge_index, class_id, self.relations, chosen)
 
     def _examples(self, rows: Tensor) -> Tensor:
         return torch.from_numpy(self.data.x[rows.numpy()])

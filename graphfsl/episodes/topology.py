@@ -1,13 +1,14 @@
 """What the builder of a graph knows about its structure, so that layers need not guess."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from graphfsl.kernels.transfer import where_true
+from graphfsl.kernels.transfer import constant, groups, where_true
 from knowledge.common.extras import require
 
 
@@ -51,6 +52,9 @@ class Topology:
         block: The graph is complete blocks of this many consecutive nodes, without self-loops.
         origin: For graphs that share a support set, the instance that each node is a copy of.
         queries: The nodes whose class is asked for.
+        sizes: The instances of each episode, if the edges are among those of `complete`.
+        num_targets: For a bipartite graph, the number of nodes that the targets count.
+        adj_t: The sparse matrix that the edges came from.
         receivers: If not all nodes receive messages, the ones that do, in increasing order.
             Layers then return one row per receiver.
     """
@@ -64,11 +68,16 @@ class Topology:
     origin: Tensor | None = None
     queries: Tensor | None = None
     receivers: Tensor | None = None
+    sizes: Sequence[int] = ()
+    num_targets: int | None = None
+    adj_t: Any = None
     counts: Counts = Counts()  # noqa: RUF009 (immutable)
 
     @property
     def num_receivers(self) -> int:
-        return self.num_nodes if self.receivers is None else len(self.receivers)
+        if self.receivers is not None:
+            return len(self.receivers)
+        return self.num_nodes if self.num_targets is None else self.num_targets
 
     @cached_property
     def target(self) -> Tensor:
@@ -78,10 +87,22 @@ class Topology:
         return torch.searchsorted(self.receivers, self.edge_index[1])
 
     @cached_property
-    def starts(self) -> Tensor:
-        """Each receiver's first edge, if the edges are grouped."""
-        receivers = torch.arange(self.num_receivers, device=self.target.device)
+    def ptr(self) -> Tensor:
+        """Where each receiver's edges begin and the last end, if the edges are grouped."""
+        receivers = torch.arange(self.num_receivers + 1, device=self.target.device)
         return torch.searchsorted(self.target, receivers)
+
+    @property
+    def instance_edges(self) -> Tensor:
+        return self.edge_index if self.origin is None else self.origin[self.edge_index]
+
+    @property
+    def complete_ids(self) -> Tensor:
+        """Each edge's position among the edges of `complete`."""
+        (source, target), device = self.instance_edges, self.edge_index.device
+        size, owner = constant(self.sizes, device), groups(self.sizes, device)
+        first, degree = (size.cumsum(0) - size)[owner], size[owner] - 1
+        return (degree.cumsum(0) - degree - first)[target] + source - (source > target).long()
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -115,14 +136,10 @@ class Topology:
     @cached_property
     def into_queries(self) -> "Topology":
         """The edges that end at a query: all that a last layer needs."""
-        return Topology(
-            self.edge_index[:, self.query_edges],
-            self.num_nodes,
+        return replace(
+            self,
+            edge_index=self.edge_index[:, self.query_edges],
             symmetric=self.symmetric and self.origin is None,
-            grouped=self.grouped,
-            degree=self.degree,
-            block=self.block,
-            origin=self.origin,
             receivers=self.queries,
             counts=self.counts.into_queries or Counts(),
         )
@@ -131,7 +148,9 @@ class Topology:
         """The transposed adjacency that PyG's layers take. It needs the `sparse` extra."""
         kind = require("torch_sparse", "sparse").SparseTensor
         source, target = self.edge_index
-        return kind(target, None, source, edge_weight, (self.num_nodes, self.num_nodes))
+        return kind(
+            target, None, source, edge_weight, (self.num_targets or self.num_nodes, self.num_nodes)
+        )
 
     def at_nodes(self, values: Tensor) -> Tensor:
         """Per-instance rows as per-node rows."""

@@ -1,18 +1,25 @@
-"""Transforms that write a topology into an episode's instance edges, for any PyG layer to use.
+"""Transforms that fill an episode's empty edge types, for any PyG layer to use.
 
-The built-in methods do not need them: they take the `Topology` itself, which is faster.
+Each new edge has the cosine of its ends as its `edge_attr`.
 """
 
-from dataclasses import dataclass, replace
+import copy
+from dataclasses import dataclass
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch
-from torch_geometric.data.storage import NodeStorage
+from torch_geometric.utils import scatter
 
-from graphfsl.episodes.episode import NEAR, RELATED, Episode, assemble, pad
+from graphfsl.episodes.construction import complete, nearest_neighbours
+from graphfsl.episodes.edges import DESCRIBES, LABELLED, NEAR
+from graphfsl.episodes.episode import Episode
+from graphfsl.episodes.pairs import pair_products
+from graphfsl.episodes.shapes import pad, pointers, split_queries, unpad
 from graphfsl.episodes.topology import Topology
-from graphfsl.episodes.wiring import complete, nearest_neighbours, per_query
+from graphfsl.kernels.precision import full_precision, widen
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,7 @@ class Complete:
     """Connects every instance to every other of its episode."""
 
     def __call__(self, episode: Episode) -> Episode:
-        return _connect(episode, complete(episode.shapes, episode.x.device))
+        return connect(episode, complete(episode.shapes, episode.x.device))
 
 
 @dataclass(frozen=True)
@@ -30,63 +37,55 @@ class NearestNeighbours:
     k: int
 
     def __call__(self, episode: Episode) -> Episode:
-        x = episode.x[episode.supports_first].flatten(1)
-        return _connect(episode, nearest_neighbours(x, episode.shapes, self.k))
+        return connect(episode, nearest_neighbours(episode.x.flatten(1), episode.shapes, self.k))
 
 
 @dataclass(frozen=True)
 class PerQuery:
-    """Returns a batch of complete one-query episodes, each with its own copy of the supports.
-
-    Knowledge edges are copied too.
-    """
+    """Returns a batch of complete one-query episodes, each with its own copy of the rest."""
 
     def __call__(self, episode: Episode) -> Episode:
-        topology = per_query(episode.shapes, episode.x.device)
-        nodes = topology.at_nodes(episode.supports_first)
-        shapes = [replace(s, queries=1) for s in episode.shapes for _ in range(s.queries)]
-        class_ids = episode.class_ids[episode.episode_of("instance")[episode.queries]]
-        category = (class_ids >= 0).flatten().cumsum(0).view_as(class_ids) - 1
-        graph = torch.repeat_interleave(nodes.new_tensor([shape.instances for shape in shapes]))
-        known, column = episode.labels[nodes].nonzero().T
-        fields = _rows(episode["instance"], nodes)
-        labelled = torch.stack([known, category[graph[known], column]])
-        copies = pad(
-            torch.arange(episode["category"].num_nodes, device=nodes.device),
-            [s.ways for s in episode.shapes],
-        )
-        categories = _rows(
-            episode["category"],
-            copies[episode.episode_of("instance")[episode.queries]][class_ids >= 0],
-        )
-        related = _copy_knowledge(episode, category[:, 0])
-        return Complete()(assemble(shapes, fields, categories, labelled, related))
+        return Complete()(episode.of_parts(list(split_queries(episode.shapes))))
 
 
-def _rows(store: NodeStorage, nodes: Tensor) -> dict[str, Tensor]:
-    return {key: store[key][nodes] for key in store.node_attrs() if key not in ("batch", "ptr")}
+@dataclass(frozen=True)
+class CandidateClasses:
+    """Gives each instance an edge from the `k` classes with the nearest means, or from all."""
+
+    k: int | None = None
+
+    def __call__(self, episode: Episode) -> Episode:
+        sizes, ways = zip(*((shape.instances, shape.ways) for shape in episode.shapes), strict=True)
+        x, (instance, category) = _unit_rows(episode), episode[LABELLED].edge_index
+        means = F.normalize(scatter(x[instance], category, 0, sum(ways)), dim=1)
+        with full_precision(x):
+            cosine = unpad(pad(x, sizes) @ pad(means, ways).mT, sizes)
+        numbers = pad(torch.arange(len(means), device=x.device), ways, -1)
+        source = numbers[episode.episode_of("instance")]
+        if self.k is not None:
+            cosine, column = cosine.masked_fill(source < 0, -2).topk(min(self.k, episode.ways))
+            source = source.gather(1, column)
+        target, column = (source >= 0).nonzero().T
+        edge_index = torch.stack([source[target, column], target])
+        return _with_edges(episode, DESCRIBES, edge_index, cosine[target, column])
 
 
-def _copy_knowledge(episode: Episode, first_category: Tensor) -> dict[str, Tensor]:
-    """Each query's own copy of its episode's knowledge edges, numbered from `first_category`."""
-    store, owner = episode[RELATED], episode.episode_of("category")
-    edge_owner = owner[store.edge_index[0]]
-    query, edge = (episode.episode_of("instance")[episode.queries, None] == edge_owner).nonzero().T
-    local = store.edge_index - torch.searchsorted(owner, edge_owner)
-    edge_index = local[:, edge] + first_category[query]
-    return {
-        "edge_index": edge_index,
-        "relation": store.relation[edge],
-        "weight": store.weight[edge],
-    }
+def connect(episode: Episode, topology: Topology) -> Episode:
+    """The episode with this topology as its edges between instances."""
+    cosine = pair_products(_unit_rows(episode), topology)
+    return _with_edges(episode, NEAR, topology.edge_index, cosine)
 
 
-def _connect(episode: Episode, topology: Topology) -> Episode:
-    edges = episode.supports_first[topology.edge_index]
-    connected = episode.with_x(episode.x)
-    connected[NEAR].edge_index = edges
+def _unit_rows(episode: Episode) -> Tensor:
+    return F.normalize(widen(episode.x.detach().flatten(1)), dim=1)
+
+
+def _with_edges(episode: Episode, kind: tuple, edge_index: Tensor, cosine: Tensor) -> Episode:
+    connected = copy.copy(episode)
+    connected[kind].clear()
+    connected[kind].update({"edge_index": edge_index, "edge_attr": cosine[:, None]})
     if isinstance(episode, Batch):
-        owner = episode.episode_of("instance")[edges[1]]
-        slices = torch.searchsorted(owner.cpu(), torch.arange(len(episode.shapes) + 1))
-        connected._slice_dict = episode._slice_dict | {NEAR: {"edge_index": slices}}
+        slices = np.searchsorted(edge_index[1].cpu().numpy(), pointers(episode.shapes)["instance"])
+        fields = dict.fromkeys(connected[kind], torch.as_tensor(slices))
+        connected._slice_dict = episode._slice_dict | {kind: fields}
     return connected

@@ -57,3 +57,8 @@ def _has_onednn(x: Tensor, dtype: torch.dtype) -> bool:
         return False
     halves = dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
     return dtype == torch.float32 or halves
+
+
+def squared_distances(first: Tensor, second: Tensor) -> Tensor:
+    """Between all rows of [episodes, m, channels] and [episodes, n, channels]."""
+    return products(first, -2 * second).add_(squared_norms(first)).add_(squared_norms(second).mT)

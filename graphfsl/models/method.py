@@ -9,8 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphfsl.episodes import Episode, Oracle, Shape
+from graphfsl.episodes import Episode, Oracle, Shapes
 from graphfsl.models.stages import Episodic, Stage, Update, adam, trainable
+from knowledge.common.errors import InputError
+from knowledge.relations import TOP_K
 
 Task = Literal["few-shot", "zero-shot"]
 
@@ -80,6 +82,7 @@ class Problem:
         seed: Keys any random draw at prediction time.
         task: What it is trained for.
         classes: For a method that learns zero-shot, the number of seen and unseen classes.
+        weighted_edges: False in files of format version 1, whose layers trained on bare edges.
     """
 
     channels: int
@@ -91,6 +94,19 @@ class Problem:
     seed: int = 0
     task: Task = "few-shot"
     classes: int = 0
+    weighted_edges: bool = True
+
+    @property
+    def learns_zero_shot(self) -> bool:
+        return self.classes > 0
+
+
+def class_vectors(episode: Episode, problem: Problem) -> Tensor:
+    if episode["category"].x.shape[1] != problem.vector_channels:
+        raise InputError(
+            "This method needs its own class vectors. Give the sampler the run's graph."
+        )
+    return episode["category"].x
 
 
 def join_logits(parts: Iterable[Tensor], ways: int) -> Tensor:
@@ -114,6 +130,7 @@ class Method(nn.Module):
     instances_at_once = 3200  # in a batch of evaluation episodes
     learning_rate = 1e-3
     default_steps = 2000
+    top_k, hops = TOP_K, 0  # how much of a category graph its episodes hold; see `EpisodeSampler`
     # The published options may assume as many queries of each class, which users never have.
     options_for_uneven_classes: Mapping[str, Any] = MappingProxyType({})
     acceptance: float | None = None  # if set, the share of seen examples that the gate must pass
@@ -131,7 +148,7 @@ class Method(nn.Module):
         """Whether a GPU may record the work on this batch."""
         return self.replayable
 
-    def refuse_large(self, shapes: tuple[Shape, ...], device: torch.device) -> None:
+    def refuse_large(self, shapes: Shapes, device: torch.device) -> None:
         """Raise `InputError` if a training step on such a batch cannot fit in memory."""
 
     def score(self, x: Tensor) -> Tensor:

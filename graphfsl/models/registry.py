@@ -42,7 +42,7 @@ def find_method(name: str) -> type[Method]:
     if name not in methods():
         error = unknown_name("method", name, _METHODS)
         raise InputError(
-            f"{error} One of your own needs @graphfsl.register, and its file as --plugin."
+            f"{error} One of your own needs @graphfsl.register, and its file loaded by `import`."
         )
     return _METHODS[name]
 
@@ -86,5 +86,5 @@ def method_options(name: str, given: Mapping[str, Any] | None = None) -> dict[st
 def make_method(name: str, problem: Problem, options: Mapping[str, Any] | None = None) -> Method:
     method = find_method(name)
     if not (problem.transductive or method.traits.inductive):
-        raise InputError(f"{name} uses an episode's queries together. Pass --transductive.")
+        raise InputError(f"{name} uses an episode's queries together. Pass `transductive=True`.")
     return method(problem, **method_options(name, options))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphfsl.nn.metric import CentredUnit
+from graphfsl.nn import CL2N
 from knowledge.graph import CategoryGraph
 
 
@@ -18,7 +18,7 @@ class Examples(NamedTuple):
     Known classes also come with what the method's traits ask for: their relatedness
     [classes, classes, sources], their `vectors` [classes, width], and their hierarchy. For a
     zero-shot method the last two also cover the unseen classes, which follow the seen ones, and
-    there is a `trial` while validation classes play the unseen.
+    there is a `validation` while validation classes play the unseen.
     """
 
     x: Tensor
@@ -26,7 +26,7 @@ class Examples(NamedTuple):
     related: Tensor | None = None
     vectors: Tensor | None = None
     coarse: "Coarse | None" = None
-    trial: "Trial | None" = None
+    validation: "Validation | None" = None
     widths: tuple[int, ...] = ()  # of each source in `vectors`
 
     @property
@@ -35,7 +35,7 @@ class Examples(NamedTuple):
         return self.x, self.y, self.vectors, self.widths
 
 
-class Trial(NamedTuple):
+class Validation(NamedTuple):
     """Validation examples, and `judge(scores[, gate])`, which is higher for better scores."""
 
     x: Tensor
@@ -47,7 +47,7 @@ class Coarse(NamedTuple):
 
     Args:
         weak: Their examples.
-        above: Which of them are ancestors of each coarse and then each known class.
+        above: Which of them are ancestors of each coarse and then each base class.
         level: Each one's distance from the leaves.
     """
 
@@ -75,7 +75,7 @@ class Update:
 
 @dataclass(frozen=True)
 class ClosedForm:
-    """Solves something once from all examples of the known classes, of which there may be none."""
+    """Solves something once from all examples of the base classes, of which there may be none."""
 
     solve: Callable[[Examples], object]
 
@@ -122,18 +122,16 @@ Stage = ClosedForm | Gradient
 def refreshed(
     solve: Callable[[Examples], None], stages: Sequence[Stage], encoder: nn.Module
 ) -> list[Stage]:
-    """The stages, with what `solve` remembers of the known classes kept up to date."""
-    know = ClosedForm(solve)
-    middle = (replace(s, refresh=know) if isinstance(s, Gradient) else s for s in stages)
-    return [know, *middle, *([know] if trainable(encoder) else [])]
+    """The stages, with what `solve` remembers of the base classes kept up to date."""
+    fit_base = ClosedForm(solve)
+    middle = (replace(s, refresh=fit_base) if isinstance(s, Gradient) else s for s in stages)
+    return [fit_base, *middle, *([fit_base] if trainable(encoder) else [])]
 
 
-def centred_first(normalise: CentredUnit, stages: list[Stage], encoder: nn.Module) -> list[Stage]:
-    """The stages, after taking the known classes' mean. An encoder that trains would move it."""
+def fit_cl2n_first(normalise: CL2N, stages: list[Stage], encoder: nn.Module) -> list[Stage]:
+    """The stages, after taking the base classes' mean. An encoder that trains would move it."""
     return (
-        stages
-        if trainable(encoder)
-        else [ClosedForm(lambda known: normalise.fit(known.x)), *stages]
+        stages if trainable(encoder) else [ClosedForm(lambda base: normalise.fit(base.x)), *stages]
     )
 
 

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphfsl.episodes import Topology
+from graphfsl.episodes.pairs import GRAM_ENTRIES_PER_EDGE, pair_products
 from graphfsl.kernels.affine import squared_norms
 from graphfsl.kernels.search import nearest
-from graphfsl.nn.primitives import GRAM_ENTRIES_PER_EDGE, pair_products
 
 _MOST_DENSE_NODES = 512
 _TOLERANCE = 1e-6

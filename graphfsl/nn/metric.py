@@ -1,17 +1,20 @@
 """Distances to class means, and a loss that shapes an embedding for them."""
 
+from functools import cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphfsl.episodes import Episode
-from graphfsl.episodes.episode import unpad
+from graphfsl.episodes import Episode, unpad
 from graphfsl.kernels.precision import full_precision, widen
-from graphfsl.nn.padded import Padded
+from graphfsl.nn.conv.class_instance import CategoryToInstance, InstanceToCategory
+from graphfsl.nn.dense_batch import DenseBatch
+from graphfsl.nn.shots import excess_noise
 
 
-class CentredUnit(nn.Module):
-    """Subtract the known classes' mean feature, then scale to unit length ("CL2N")."""
+class CL2N(nn.Module):
+    """Subtract the base classes' mean feature, then scale to unit length."""
 
     centre: Tensor
 
@@ -19,9 +22,9 @@ class CentredUnit(nn.Module):
         super().__init__()
         self.register_buffer("centre", torch.zeros(channels))
 
-    def fit(self, known: Tensor) -> None:
-        """With no known examples, features are not centred."""
-        self.centre.copy_(known.sum(0) / max(1, len(known)))
+    def fit(self, base: Tensor) -> None:
+        """With no base examples, features are not centred."""
+        self.centre.copy_(base.sum(0) / max(1, len(base)))
 
     def forward(self, x: Tensor) -> Tensor:
         return F.normalize(widen(x) - self.centre, dim=1)
@@ -33,12 +36,35 @@ def class_means(x: Tensor, y: Tensor) -> Tensor:
     return x.new_zeros(len(counts), x.shape[1]).index_add_(0, y, x) / counts.clamp(min=1)[:, None]
 
 
+class NearestMean(nn.Module):
+    """Supports send their mean to their category, which scores each query by its distance."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.to_category, self.to_instance = InstanceToCategory(), CategoryToInstance()
+
+    def forward(self, x: Tensor, episode: Episode) -> Tensor:
+        with full_precision(x):
+            batch = DenseBatch(episode, x, self.to_category)
+            logits = self.closeness(batch, batch.queries(batch.x), batch.class_means(batch.x))
+        return unpad(logits, [shape.queries for shape in episode.shapes])
+
+    def closeness(
+        self, batch: DenseBatch, query: Tensor, prototypes: Tensor, own_share: Tensor | float = 1.0
+    ) -> Tensor:
+        """Minus the squared distances, less their `excess_noise`, [episodes, queries, ways]."""
+        logits = self.to_instance.score((prototypes, query))
+        if any(shape.labelled > shape.ways for shape in batch.shapes):
+            logits.add_(excess_noise(batch.variance(batch.x), batch.shots, own_share).mT)
+        return logits.masked_fill_(batch.shots.mT == 0, -torch.inf)
+
+
+_nearest_mean = cache(NearestMean)
+
+
 def prototype_logits(x: Tensor, episode: Episode) -> Tensor:
     """Minus the squared distance from each query to each class's mean, [queries, ways]."""
-    with full_precision(x):
-        batch = Padded(episode, x)
-        logits = batch.closeness(batch.queries(batch.x), batch.class_means(batch.x))
-    return unpad(logits, [shape.queries for shape in episode.shapes])
+    return _nearest_mean()(x, episode)
 
 
 def neighbour_loss(

@@ -13,10 +13,11 @@ from torch.testing import assert_close
 from torch_geometric.data import Batch
 
 from graphfsl.episodes import Episode, EpisodeSampler, PerQuery, Protocol
-from graphfsl.episodes.relations import Relations
+from graphfsl.evaluation.evaluate import evaluate
 from graphfsl.models import Method, find_method
+from graphfsl.pipeline.run import Run
 from graphfsl.testing.toy import toy_dataset, toy_graph
-from graphfsl.training import Run, evaluate, train
+from graphfsl.training.train import train
 
 _assert_near = partial(assert_close, atol=2e-3, rtol=1e-3)
 
@@ -33,7 +34,6 @@ class Subject:
 
     def __post_init__(self) -> None:
         self.data, self.traits = toy_dataset(), find_method(self.name).traits
-        self.needs_graph = replace(self.traits, reads_graph=False).takes_graph
         self.protocol = Protocol(ways=3, shots=3, queries=3, labelled=0.67)
         self.run = train(
             self.data,
@@ -41,7 +41,7 @@ class Subject:
             task="few-shot",
             out=self.folder,
             options=self.options,
-            graph=toy_graph(self.data) if self.needs_graph else None,
+            graph=toy_graph(self.data) if self.traits.takes_graph else None,
             transductive=self.transductive,
             steps=self.steps,
             batch=2,
@@ -64,8 +64,9 @@ class Subject:
             yield self.sampler(protocol, "test").sample(4)
 
     def sampler(self, protocol: Protocol, split: str, seed: int = 1) -> EpisodeSampler:
-        graph, known = self.run.graph, self.run.settings.data.known_classes
-        return EpisodeSampler(self.data, protocol, split=split, seed=seed, graph=graph, known=known)
+        sampler = EpisodeSampler(self.data, protocol, split=split, seed=seed)
+        sampler.relations = self.run.model.relations(sampler.classes)
+        return sampler
 
     @torch.no_grad()
     def predict(self, episode: Episode) -> Tensor:
@@ -121,8 +122,7 @@ def training_lowers_the_loss(subject: Subject) -> None:
 @_check
 def is_fair_to_small_classes(subject: Subject) -> None:
     data, hits = toy_dataset(noise=1.3, per_class=60), torch.zeros(2)
-    graph, known = subject.run.graph, subject.run.settings.data.known_classes
-    relations = None if graph is None else Relations.from_graph(graph, data.classes, known)
+    relations = subject.run.model.relations(data.classes)
     for pair in range(40):
         small, large = (
             torch.from_numpy(data.x[data.y == class_id]) for class_id in (pair, pair + 1)
@@ -150,8 +150,8 @@ def permutes_with_nodes(subject: Subject) -> None:
     for episode in (single for batch in subject.episodes() for single in batch.to_data_list()):
         order = torch.randperm(len(episode.x), generator=generator)
         shuffled = episode.subgraph({"instance": order})
-        before = torch.searchsorted(episode.queries, order[shuffled.queries])
-        _assert_near(subject.predict(shuffled), subject.predict(episode)[before])
+        before, after = (e["instance"].row[e.queries].argsort() for e in (episode, shuffled))
+        _assert_near(subject.predict(shuffled)[after], subject.predict(episode)[before])
 
 
 @_check

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from graphfsl.data import SPLITS, Dataset
-from graphfsl.nn.metric import class_means
+from graphfsl.nn import class_means
 from knowledge.edge_table import attach, hierarchy_edges
 from knowledge.graph import CategoryGraph
 

@@ -12,8 +12,11 @@ from torch.testing import assert_close
 from graphfsl.classifier import ZeroShotClassifier
 from graphfsl.data import Dataset
 from graphfsl.data.zero_shot import is_test_row
+from graphfsl.evaluation.evaluate import evaluate
+from graphfsl.metrics.zero_shot import ZeroShotEvaluation
+from graphfsl.pipeline.run import Run
 from graphfsl.testing.toy import toy_dataset, toy_graph
-from graphfsl.training import Run, ZeroShotEvaluation, evaluate, train
+from graphfsl.training.train import train
 
 
 @dataclass

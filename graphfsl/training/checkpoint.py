@@ -1,13 +1,13 @@
 """Everything that training needs in order to continue exactly, in one file."""
 
 import json
-from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from graphfsl.training.run import DAMAGED
-from graphfsl.training.tensor_files import Tensors, load_tensors, save_tensors
+from graphfsl.pipeline.migrations import renamed
+from graphfsl.pipeline.run import DAMAGED
+from graphfsl.pipeline.tensor_files import Tensors, flattened, grouped, load_tensors, save_tensors
 from knowledge.common.errors import reading
 
 
@@ -26,17 +26,11 @@ class Position:
     unlogged_losses: list[float] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)
 
-
-def save_checkpoint(path: Path, position: Position, groups: dict[str, Tensors]) -> None:
-    flat = {f"{group}/{name}": t for group, part in groups.items() for name, t in part.items()}
-    save_tensors(path, flat, {"position": json.dumps(asdict(position))})
+    def save(self, path: Path, groups: dict[str, Tensors]) -> None:
+        save_tensors(path, flattened(groups), {"position": json.dumps(asdict(self))})
 
 
-def load_checkpoint(path: Path) -> tuple[Position, dict[str, Tensors]]:
-    groups: dict[str, Tensors] = defaultdict(dict)
+def load_checkpoint(path: Path, method: str) -> tuple[Position, dict[str, Tensors]]:
     with reading(path, DAMAGED):
         tensors, metadata = load_tensors(path)
-        for key, value in tensors.items():
-            group, name = key.split("/", 1)
-            groups[group][name] = value
-        return Position(**json.loads(metadata["position"])), groups
+        return Position(**json.loads(metadata["position"])), grouped(renamed(tensors, method))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from graphfsl.training.settings import Settings
+from graphfsl.pipeline.settings import Settings
 from knowledge.common.files import replacing
 
 

@@ -7,31 +7,26 @@ import numpy as np
 
 from graphfsl.data import Dataset
 from graphfsl.data.zero_shot import is_test_row
-from graphfsl.models import Problem
-from graphfsl.training.inputs import Inputs
-from graphfsl.training.known import Known
-from graphfsl.training.settings import DataRecord
+from graphfsl.pipeline.base_classes import choose_base
+from graphfsl.pipeline.pipeline import Pipeline
+from graphfsl.pipeline.settings import DataRecord
 
 
 def record_of(
-    data: Dataset,
-    known: Dataset | None,
-    inputs: Inputs,
-    drop_small_classes: bool,
-    problem: Problem,
-    split_seed: int,
+    model: Pipeline, data: Dataset, base: Dataset | None, drop_small_classes: bool, split_seed: int
 ) -> DataRecord:
+    inputs, problem = model.inputs, model.method.problem
     assert data.class_split is not None
     class_split = dict(zip(data.classes, data.class_split, strict=True))
     held_out = {name for name, split in class_split.items() if split != "train"}
-    names = list(Known.choose(data, held_out, known).names)
+    names = choose_base(data, held_out, base)
     if problem.task == "zero-shot":
         names += [data.classes[i] for i in data.class_ids("val")]
     return DataRecord(
         source=data.source,
         fingerprint=_fingerprint(data),
         rows=row_digest(data),
-        test_rows=held_out_digest(data, split_seed) if problem.classes else None,
+        test_rows=held_out_digest(data, split_seed) if problem.learns_zero_shot else None,
         encoder=inputs.name,
         image_size=inputs.image_size,
         image_fit=inputs.image_fit,
@@ -39,7 +34,7 @@ def record_of(
         example_shape=data.x.shape[1:],
         class_split=class_split,
         known_classes=names,
-        known_source=None if known is None else known.source,
+        known_source=None if base is None else base.source,
         drop_small_classes=drop_small_classes,
     )
 

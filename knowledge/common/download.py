@@ -32,7 +32,7 @@ class Download:
                 return folder
         if root and not (root / self.name).exists():
             raise InputError(
-                f"{root} lacks {self.name} and {inner}. Put one there, or omit --root to download "
+                f"{root} lacks {self.name} and {inner}. Put one there, or omit `root` to download "
                 f"it. {remedy}"
             )
         archive = root / self.name if root else self.fetch()

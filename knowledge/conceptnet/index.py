@@ -85,7 +85,7 @@ def _build(path: Path, language: str) -> dict[str, np.ndarray]:
             weights.extend(map(float, weight))
     if not kinds:
         raise InputError(
-            f"{path} has no assertions in the language {language!r}. Check --language."
+            f"{path} has no assertions in the language {language!r}. Check `language`."
         )
 
     # Renumber in sorted order, so that the index does not depend on the order of the rows.

@@ -38,7 +38,7 @@ class Walk:
     def __post_init__(self) -> None:
         for name in ("hops", "neighbours", "hub_degree", "max_nodes"):
             if getattr(self, name) < 1:
-                raise InputError(f"--{name.replace('_', '-')} must be at least 1.")
+                raise InputError(f"`{name}` must be at least 1.")
 
     def around(self, net: ConceptNet, terms: Sequence[int]) -> tuple[list[Concept], list[Edge]]:
         """The terms within reach, less dead ends that connect nothing, and their assertions."""
@@ -81,7 +81,7 @@ class Walk:
                 strong |= reached[other]
             new, visits = np.unique(other[strong & ~reached[other]], return_counts=True)
             if len(new) > (room := max(0, self.max_nodes - int(reached.sum()))):
-                log.warning("The ConceptNet walk was cut to --max-nodes %d.", self.max_nodes)
+                log.warning("The ConceptNet walk was cut to `max_nodes=%d`.", self.max_nodes)
                 new = np.sort(new[np.argsort(-visits, kind="stable")[:room]])
             reached[new] = True
             followed.append(np.stack([term, entry])[:, strong & reached[other]])

@@ -52,7 +52,7 @@ def test_a_class_with_no_example_is_placed_by_the_graph(families):
 def test_a_class_being_classified_is_not_known(families):
     x, y, *_ = split(families[0], [0, 1], 2)
     fitted = FewShotClassifier(known=known_part(families[0])).fit(x, np.char.upper(y))
-    assert fitted.known_classes_ == families[0].classes[2:40]
+    assert fitted.supports_.model.base_classes == families[0].classes[2:40]
 
 
 def test_save_and_load(families, tmp_path):
@@ -79,7 +79,7 @@ def test_a_loaded_classifier_refuses_another_module(make_images, tmp_path):
         "a",
         "b",
     ]
-    with pytest.raises(InputError, match="encoder that it was fitted with"):
+    with pytest.raises(InputError, match=r"encoder is Conv2d.*Give that one"):
         FewShotClassifier.load(tmp_path / "fitted", encoder=wrong).predict(folder)
 
 

@@ -117,7 +117,7 @@ def test_an_earlier_unknown_is_unlabelled(predict, tiny_encoder):
     Path("p.csv").write_text(header + "".join(lines) + "new/café/1.png,unknown,0.0000,café,0.6\n")
     fitted = FewShotClassifier(encoder=tiny_encoder).fit("p.csv")
     assert fitted.classes_.tolist() == ["=sum", "café"]
-    assert fitted.task_.labels.tolist() == [0, 1, -1]
+    assert fitted.supports_.labels.tolist() == [0, 1, -1]
     Path("own.csv").write_text("pic,size,kind\ncafé/2.png,3,café\n")
     words = ["--support", "own.csv", "--columns", "pic,kind", "--root", "new", "--unknown"]
     assert "café" in answers(predict("new", "--support", "p.csv", *words, "--json"))

@@ -94,12 +94,12 @@ def test_workbooks(table, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("pic,kind,colour\n0.png,a,red\n1.png,b,blue", "columns are: pic, kind, colour.*--columns"),
+        ("pic,kind,colour\n0.png,a,red\n1.png,b,blue", "columns are: pic, kind, colour.*columns="),
         ("photo,kind\n7,a\n8,b", "columns are: photo, kind.*--root"),
         ("before,after,label\n0.png,1.png,a", "several columns of images: before, after"),
         ("file,cat,dog\n0.png,1,1\n1.png,0,1", "line 2: cat, dog are all marked"),
         ("id,pic,label\n0,1,a\n1,0,b", "several columns of images: id, pic"),
-        ("id,path,label\n0,x/1.png,a\n1,x/0.png,b", "line 2: there is no .*--root"),
+        ("id,path,label\n0,x/1.png,a\n1,x/0.png,b", "line 2: there is no .*`root`"),
         ("file,species,is_train,is_test\n0.png,a,1,0\n1.png,b,0,1", "no clear column"),
         ("pic,label,note\nnope,cat,hello\n1,dog,\n2,cat,", "line 2: there is no"),
         ("9,a\n0,a\n1,b", "line 1: there is no"),

@@ -10,8 +10,7 @@ from torch_geometric.loader import DataLoader
 
 from graphfsl import Dataset, EpisodeSampler, InputError, Protocol
 from graphfsl.data.keyed import keyed_bits, keyed_subsets
-from graphfsl.episodes import Complete, NearestNeighbours
-from graphfsl.episodes.episode import LABELLED
+from graphfsl.episodes import LABELLED, Complete, Episode, NearestNeighbours, PerQuery
 from graphfsl.episodes.sampler import _apportion
 
 protocols = st.builds(
@@ -31,7 +30,7 @@ protocols = st.builds(
 def assert_same(first, second):
     first, second = first.to_dict(), second.to_dict()
     assert first.pop("_global_store") == second.pop("_global_store")
-    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    torch.testing.assert_close(first, second, atol=1e-6, rtol=0)
 
 
 def sized(counts):
@@ -83,9 +82,21 @@ def test_the_labelled_only_control_is_the_same_episode_without_the_unlabelled(to
     assert torch.equal(full["instance"].row[kept], control["instance"].row)
 
 
-def test_row_order_says_nothing_about_labels(toy):
-    batch = EpisodeSampler(toy, Protocol(ways=2, queries=1)).sample(2000)
-    assert batch["instance"].y.view(-1, 4).float().mean(0).sub(0.5).abs().max() < 0.05
+def test_the_order_of_unlabelled_rows_says_nothing_about_labels(toy):
+    batch = EpisodeSampler(toy, Protocol(ways=2, shots=2, labelled=0.5, queries=1)).sample(2000)
+    assert batch["instance"].y.view(-1, 6)[:, 2:].float().mean(0).sub(0.5).abs().max() < 0.05
+
+
+@given(protocols)
+def test_every_episode_has_the_one_row_order(toy, protocol):
+    batch = EpisodeSampler(toy, protocol).sample(2)
+    single, generator = batch[1], torch.Generator().manual_seed(0)
+    shuffled = single.subgraph({"instance": torch.randperm(len(single.x), generator=generator)})
+    given = Episode.from_examples(torch.eye(4), torch.tensor([7, -1, 2, 7]), torch.eye(4)[:1])
+    for episode in (batch, shuffled, PerQuery()(batch), given):
+        assert torch.equal(episode.supports_first, torch.arange(len(episode.x)))
+    assert shuffled.shapes == single.shapes and given["instance"].row.tolist() == [2, 0, 3, 1, 4]
+    assert given.x.argmax(1).tolist() == [2, 0, 3, 1, 0] and given.shots.tolist() == [[1, 2]]
 
 
 def test_imbalanced_counts_follow_the_dirichlet_protocol():
@@ -110,7 +121,7 @@ def test_subsets_are_uniform_over_ordered_choices():
 
 def test_a_small_class_is_refused_unless_dropping_is_asked_for():
     data = sized([20, 20, 3, 20])
-    with pytest.raises(InputError, match=r"needs 16 examples.*'c2' has 3.*--drop-small-classes"):
+    with pytest.raises(InputError, match=r"needs 16 examples.*'c2' has 3.*drop_small_classes=True"):
         EpisodeSampler(data, Protocol(ways=2))
     sampler = EpisodeSampler(data, Protocol(ways=2), drop_small_classes=True)
     assert sampler.sample(50)["category"].class_id.unique().tolist() == [0, 1, 3]

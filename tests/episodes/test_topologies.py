@@ -39,7 +39,7 @@ def test_nearest_neighbours_stay_in_their_episode():
 
 
 def test_an_oversized_graph_is_refused_before_it_is_built():
-    with pytest.raises(InputError, match="neighbours=10"):
+    with pytest.raises(InputError, match="'neighbours': 10"):
         complete((Shape(2, 2, 0, 100_000),))
 
 

@@ -15,9 +15,9 @@ from graphfsl import (
     evaluate,
     train,
 )
-from graphfsl.models import CMGNN
-from graphfsl.nn.labelled_graph import LabelledGraph
-from graphfsl.nn.meta_nodes import MetaKnowledge, mixup
+from graphfsl.models.few_shot.cmgnn import CMGNN
+from graphfsl.models.few_shot.cmgnn_nodes import MetaKnowledge, mixup
+from graphfsl.models.few_shot.labelled_graph import LabelledGraph
 from graphfsl.testing import toy_graph
 from knowledge.descriptions import described, descriptions
 

@@ -72,7 +72,7 @@ class Faulty(Method):
             "learns_a_toy_task": -2 * logits.nan_to_num(),
             "is_fair_to_small_classes": episode.labels.sum(0),
             "ignores_query_labels": episode.answers[:, None],
-            "permutes_with_nodes": episode.x[0, 0],
+            "permutes_with_nodes": episode.x[-1, 0],
             "batched_equals_single": episode.x.mean(),
             "ignores_other_queries": episode.x.mean(),
         }.get(self.fault, self.unsaved)

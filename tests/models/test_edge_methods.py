@@ -11,9 +11,10 @@ from torch.testing import assert_close
 
 from graphfsl import Episode, EpisodeSampler, InputError, Problem, Protocol, evaluate, train
 from graphfsl.episodes import Shape, complete
-from graphfsl.models import DPGN, EGNN
+from graphfsl.models.few_shot.dpgn import DPGN
+from graphfsl.models.few_shot.egnn import EGNN
+from graphfsl.models.few_shot.labelled_graph import LabelledGraph
 from graphfsl.nn import EdgeBlock, EdgeLabelUpdate, row_total
-from graphfsl.nn.labelled_graph import LabelledGraph
 
 PUBLISHED = {"metric_start": False, "edge_loss": 1.0}
 TOGETHER = Problem(channels=12, ways=3, shots=2, transductive=True)

@@ -8,66 +8,21 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch_geometric.nn as pyg
 import torch_geometric.transforms as T
 from torch_geometric.loader import DataLoader
 
 import graphfsl
-from graphfsl.episodes import Complete, Shape, complete
-from graphfsl.episodes.episode import DESCRIBES, LABELLED, NEAR, RELATED
+from graphfsl.episodes import LABELLED, NEAR, Complete, Shape, complete
 from graphfsl.models import registry
 from graphfsl.nn.metric import prototype_logits
-from graphfsl.testing import check_method, toy_graph
+from graphfsl.testing import check_method
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "new_layer.py"
-LAYERS = {
-    "gatv2": lambda c: pyg.GATv2Conv(c, c // 4, heads=4),
-    "sage": lambda c: pyg.SAGEConv(c, c),
-    "transformer": lambda c: pyg.TransformerConv(c, c // 2, heads=2),
-    "hetero": lambda c: pyg.HeteroConv(
-        {kind: pyg.SAGEConv((-1, -1), c) for kind in (NEAR, LABELLED, DESCRIBES)}
-    ),
-}
 
 
 @pytest.fixture(autouse=True)
 def private_registry(monkeypatch):
     monkeypatch.setattr(registry, "_METHODS", dict(graphfsl.methods()))
-
-
-@pytest.mark.parametrize("name", LAYERS)
-def test_a_stock_layer_meets_the_contract(name):
-    @graphfsl.register(name)
-    class Stock(graphfsl.LayerMethod):
-        def make_layer(self, channels):
-            return LAYERS[name](channels)
-
-    assert len(check_method(name, {"hidden_channels": 8, "layers": 1}, steps=15)) == 17
-
-
-def test_layers_that_cannot_work_are_explained(toy, tmp_path):
-    class Related(graphfsl.LayerMethod):
-        def make_layer(self, c):
-            return pyg.HeteroConv({kind: pyg.SAGEConv(c, c) for kind in (RELATED, DESCRIBES)})
-
-    class Wide(graphfsl.LayerMethod):
-        def make_layer(self, c):
-            return pyg.GATv2Conv(c, c, heads=2)
-
-    for kind, remedy in ((Related, "reads_graph=True"), (Wide, "concat=False")):
-        with pytest.raises(graphfsl.InputError, match=remedy):
-            kind(graphfsl.Problem(channels=12))
-    Related.traits = graphfsl.Traits(reads_graph=True)
-    graphfsl.register("related")(Related)
-    given = {"method": "related", "graph": toy_graph(toy), "validate_every": 0}
-    weights = [
-        graphfsl.train(toy, out=tmp_path / str(n), steps=n, **given)
-        .model.method.layers[0]
-        .convs[RELATED]
-        .lin_l.weight
-        for n in (0, 3)
-    ]
-    assert not torch.equal(*weights)
 
 
 def test_the_suite_lists_what_a_method_breaks():

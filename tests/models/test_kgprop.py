@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from graphfsl import CategoryGraph, EpisodeSampler, InputError, Run, evaluate, train
 from graphfsl.episodes import PerQuery, Protocol
-from graphfsl.nn.known_space import damp, main_axes
+from graphfsl.nn.whitening import main_axes, whiten
 
 
 def accuracy(data, **arguments):
@@ -80,4 +80,4 @@ def test_a_training_class_does_not_predict_itself(families, tmp_path):
 def test_damping_is_a_matrix_power(count):
     rows, x = torch.randn(count, 6).double(), torch.randn(4, 6).double()
     expected = x @ torch.linalg.inv(torch.eye(6) + rows.T @ rows)
-    assert_close(damp(x, *main_axes(rows, 6), torch.tensor(1.0)), expected)
+    assert_close(whiten(x, *main_axes(rows, 6), torch.tensor(1.0)), expected)

@@ -5,9 +5,10 @@ from torch.testing import assert_close
 
 from benchmarks.timing import peak_megabytes
 from graphfsl import Episode, EpisodeSampler, InputError, Problem, Protocol, train
-from graphfsl.episodes import wiring
+from graphfsl.episodes import construction
 from graphfsl.kernels import search
-from graphfsl.models import make_method, pairwise
+from graphfsl.models import make_method
+from graphfsl.models.few_shot import pairwise
 from graphfsl.nn import label_spreading
 
 RAGGED = Protocol(ways=4, min_ways=2, shots=3, min_shots=1, min_queries=1, imbalanced=True)
@@ -20,7 +21,7 @@ def test_the_sparse_path_equals_the_dense_one(toy, monkeypatch, name):
     episode = EpisodeSampler(toy, RAGGED).sample(6)
     dense = method.predict(episode).softmax(1)
     monkeypatch.setattr(label_spreading, "_MOST_DENSE_NODES", 0)
-    for module in (search, wiring):
+    for module in (search, construction):
         monkeypatch.setattr(module, "DISTANCES_AT_ONCE", 1)
     assert_close(method.predict(episode).softmax(1), dense, atol=1e-4, rtol=0)
 
@@ -57,9 +58,9 @@ def test_inductive_queries_may_take_turns(toy, monkeypatch, name):
 
 
 def test_training_that_cannot_fit_is_refused_before_it_starts(toy, tmp_path, monkeypatch):
-    monkeypatch.setattr(wiring, "capacity", lambda device: 200e6)
+    monkeypatch.setattr(construction, "capacity", lambda device: 200e6)
     given = {"method": "egnn", "transductive": True, "ways": 20, "validate_every": 0, "steps": 1}
-    with pytest.raises(InputError, match=r"102,080 edges.*neighbours=10"):
+    with pytest.raises(InputError, match=r"102,080 edges.*'neighbours': 10"):
         train(toy, out=tmp_path / "run", **given)
     assert not (tmp_path / "run").exists()
     run = train(toy, out=tmp_path / "run", options={"neighbours": 10}, **given)
@@ -89,11 +90,13 @@ def test_large_feature_files_are_mapped(toy, tmp_path, monkeypatch, save, form):
 
 
 def test_very_many_known_examples_are_thinned_in_every_class(toy, tmp_path, monkeypatch):
-    from graphfsl.models import KGProp
-    from graphfsl.training import known
+    from graphfsl.models.few_shot.kgprop import KGProp
+    from graphfsl.pipeline import base_classes as known
 
     seen = []
     monkeypatch.setattr(known, "_MOST_VALUES", 40 * 6 * 12)
-    monkeypatch.setattr(KGProp, "know", lambda self, examples: seen.append(examples.y.bincount()))
+    monkeypatch.setattr(
+        KGProp, "fit_base", lambda self, examples: seen.append(examples.y.bincount())
+    )
     train(toy, method="kgprop", out=tmp_path, steps=0, validate_every=0)
     assert seen[0].tolist() == [6] * 40

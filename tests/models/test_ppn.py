@@ -16,11 +16,11 @@ from graphfsl import (
     train,
     weak_benchmark,
 )
-from graphfsl.models import Examples, PPNPlus
+from graphfsl.models import Examples
+from graphfsl.models.few_shot.ppn import PPNPlus
+from graphfsl.models.few_shot.ppn_parents import PrototypeBuffer, parent_trust
 from graphfsl.nn import PrototypePropagation
 from graphfsl.nn.metric import prototype_logits
-from graphfsl.nn.parent_trust import parent_trust
-from graphfsl.nn.prototype_propagation import PrototypeBuffer
 
 QUICK = {"steps": 30, "validate_every": 15}
 
@@ -120,7 +120,7 @@ def test_ppn_keeps_other_methods_episodes_and_takes_classes_outside_its_graph(fa
 
 
 def test_a_hierarchy_is_required(toy, tmp_path):
-    with pytest.raises(InputError, match="Pass --graph"):
+    with pytest.raises(InputError, match="Pass `graph`"):
         train(toy, method="ppn", out=tmp_path / "run")
     with pytest.raises(InputError, match="no parent of two classes"):
         train(toy, method="ppn+", out=tmp_path / "run", graph=CategoryGraph(toy.classes))

@@ -4,9 +4,13 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from graphfsl import EpisodeSampler, InputError, Problem, Protocol, evaluate
-from graphfsl.models import TIM, LaplacianShot, ProtoNet, PTMap, SimpleShot
+from graphfsl.models.baselines.laplacianshot import LaplacianShot
+from graphfsl.models.baselines.protonet import ProtoNet
+from graphfsl.models.baselines.ptmap import PTMap
+from graphfsl.models.baselines.simpleshot import SimpleShot
+from graphfsl.models.baselines.tim import TIM
+from graphfsl.nn import DenseBatch, InstanceToCategory
 from graphfsl.nn.label_spreading import spread_labels
-from graphfsl.nn.padded import Padded
 from graphfsl.nn.transport import sinkhorn
 
 PROBLEM = Problem(channels=12, transductive=True)
@@ -61,7 +65,7 @@ def test_ptmap_equals_its_equations(episode):
 @pytest.mark.parametrize("options", [{}, {"alpha": 2}, {"alpha": 7}, {"metric": "cosine"}])
 def test_tims_gradient_equals_autograd(episode, options):
     method = TIM(PROBLEM, temperature=4, **options)
-    batch = Padded(episode, method.prepare(episode.x).double())
+    batch = DenseBatch(episode, method.prepare(episode.x).double(), InstanceToCategory())
     weights = batch.class_means(batch.x).requires_grad_()
     p = method.logits(weights, batch.x, batch.shots > 0)[0].T.softmax(1)
 
@@ -80,5 +84,5 @@ def test_tims_gradient_equals_autograd(episode, options):
 
 
 def test_a_transductive_method_asks_for_the_flag(toy):
-    with pytest.raises(InputError, match="--transductive"):
+    with pytest.raises(InputError, match="transductive=True"):
         evaluate(toy, method="ptmap")

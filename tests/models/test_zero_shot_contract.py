@@ -2,9 +2,10 @@ import pytest
 import torch
 
 from graphfsl import methods
-from graphfsl.models import ESZSL, registry
+from graphfsl.models import registry
+from graphfsl.models.zero_shot.eszsl import ESZSL
 from graphfsl.testing import ZERO_SHOT_CHECKS, ZeroShotSubject
-from graphfsl.training import zero_shot_material
+from graphfsl.training import zero_shot_data
 
 SMALL = {"hidden_channels": 32}
 QUICK = SMALL | {"learning_rate": 0.02}
@@ -59,6 +60,6 @@ class Faulty(ESZSL):
 def test_each_check_catches_its_fault(check, tmp_path, monkeypatch):
     monkeypatch.setitem(registry._METHODS, "faulty", Faulty)
     if check == "never_trains_on_test_rows":
-        monkeypatch.setattr(zero_shot_material, "is_test_row", lambda data, seed: data.y >= 48)
+        monkeypatch.setattr(zero_shot_data, "is_test_row", lambda data, seed: data.y >= 48)
     with pytest.raises(AssertionError):
         ZERO_SHOT_CHECKS[check](ZeroShotSubject("faulty", tmp_path, {"fault": check}))

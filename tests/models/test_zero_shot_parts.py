@@ -5,16 +5,17 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from graphfsl import Problem, evaluate
-from graphfsl.models import DUS, ESZSL, Examples
-from graphfsl.models.dgp import _clustered
-from graphfsl.nn.attention_sage import AttentionSAGE
-from graphfsl.nn.bank import Bank, class_graph, first_of_each
-from graphfsl.nn.decision import Decision
-from graphfsl.nn.dense_propagation import DensePropagation
-from graphfsl.nn.feature_gan import Critic
+from graphfsl.models import Examples
+from graphfsl.models.zero_shot.decision import Decision
+from graphfsl.models.zero_shot.dgp import _clustered
+from graphfsl.models.zero_shot.dus import DUS
+from graphfsl.models.zero_shot.dus_vae import PowerSpherical, VonMisesFisher, wasserstein
+from graphfsl.models.zero_shot.eszsl import ESZSL
+from graphfsl.models.zero_shot.synthesis import Critic
+from graphfsl.models.zero_shot.tgg_bank import Bank, class_graph, first_of_each
+from graphfsl.models.zero_shot.tgg_network import Relation, RelationGraph, dual_loss, graph_loss
+from graphfsl.nn import DensePropagation, MultiHeadSAGEConv
 from graphfsl.nn.label_spreading import spread_labels
-from graphfsl.nn.relation_graph import Relation, RelationGraph, dual_loss, graph_loss
-from graphfsl.nn.spherical import PowerSpherical, VonMisesFisher, wasserstein
 from graphfsl.testing import toy_graph
 from knowledge.graph_similarity import structural_similarity
 
@@ -133,7 +134,7 @@ def test_clustering_gives_a_tree():
 
 
 def test_attention_heads_by_hand():
-    layer, x = AttentionSAGE(3, 2), torch.randn(3, 3)
+    layer, x = MultiHeadSAGEConv(3, 2), torch.randn(3, 3)
     weight = torch.tensor([0.9, 0.1])
     out = layer(x, torch.tensor([[1, 2], [0, 0]]), weight)
     instance, by_class = layer.sent(x).chunk(2, 1)

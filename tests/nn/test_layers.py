@@ -6,15 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from graphfsl.episodes import Shape, Topology, complete, nearest_neighbours, per_query
-from graphfsl.nn import (
-    GraphConv,
-    MLPDistance,
-    NeighbourSum,
-    SplitFeatures,
-    pair_products,
-    primitives,
-)
+from graphfsl.episodes import Shape, Topology, complete, nearest_neighbours, pairs, per_query
+from graphfsl.episodes.pairs import pair_products
+from graphfsl.nn import GraphConv, MLPDistance, NeighbourSum, SplitFeatures, functional
 from graphfsl.nn.features import joined
 from graphfsl.nn.metric import neighbour_loss
 
@@ -77,10 +71,10 @@ def test_every_fast_path_equals_the_bare_edge_index(shapes, kind, own_columns, r
     if readout:
         slow, topology = slow[topology.queries], topology.into_queries
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(primitives._PAIRS_AT_ONCE, "cpu", 7)
+        patch.setitem(pairs._PAIRS_AT_ONCE, "cpu", 7)
         fast = conv(x, topology, edges(x, topology))
         products = pair_products(shared, topology)
-        patch.setattr(primitives, "GRAM_ENTRIES_PER_EDGE", 0)
+        patch.setattr(pairs, "GRAM_ENTRIES_PER_EDGE", 0)
         assert_close(pair_products(shared, topology), products)
 
     assert_close(fast, slow)
@@ -117,7 +111,7 @@ def test_sparse_tensor_input():
 def test_softmax_and_sums_equal_torch_scatter():
     torch_scatter = pytest.importorskip("torch_scatter")
     x, edge_index, score = torch.randn(9, 4), torch.randint(9, (2, 40)), torch.randn(40)
-    weight = primitives.softmax(score, Topology(edge_index, 9))
+    weight = functional.softmax(score, Topology(edge_index, 9))
     assert_close(weight, torch_scatter.scatter_softmax(score, edge_index[1]))
     messages = weight[:, None] * x[edge_index[0]]
     expected = torch_scatter.scatter_sum(messages, edge_index[1], 0, dim_size=9)

@@ -12,9 +12,11 @@ from torch.utils._pytree import tree_leaves
 
 from graphfsl import CategoryGraph, EpisodeSampler, Problem, Protocol, evaluate, train
 from graphfsl.kernels import compiling
-from graphfsl.models import make_method, pairwise
+from graphfsl.models import make_method
+from graphfsl.models.few_shot import pairwise
+from graphfsl.runtime import cuda_graph
 from graphfsl.testing import toy_graph
-from graphfsl.training import material, replay
+from graphfsl.training import few_shot_data
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 SMALL = {"gnn": {"widths": (8, 8)}, "egnn": {"hidden_channels": 8}}
@@ -65,6 +67,7 @@ def as_on_a_gpu(monkeypatch):
 
     monkeypatch.setattr(torch.nn.functional, "one_hot", one_hot)
     monkeypatch.setattr(transfer, "upload", upload)
+    monkeypatch.setattr("graphfsl.episodes.construction.upload", upload)
 
 
 def head(name, transductive, **options):
@@ -122,12 +125,12 @@ def test_replayed_steps_equal_plain_ones(
     sizes = {"ways": 3, "queries": 2, "min_queries": 2, "imbalanced": False, "batch": 2}
     given = {"method": name, "options": SMALL.get(name), "transductive": transductive, **sizes}
     given |= {"steps": 52, "validate_every": 44, "precision": "32", "augment": data is not toy}
-    monkeypatch.setattr(material, "_VALIDATION_EPISODES", 4)
+    monkeypatch.setattr(few_shot_data, "_VALIDATION_EPISODES", 4)
     scoring = {"episodes": 17, "batch": 2, "precision": "32"}
-    monkeypatch.setitem(replay.RECORDERS, "cpu", lambda work, device: (work(), work))
+    monkeypatch.setitem(cuda_graph.RECORDERS, "cpu", lambda work, device: (work(), work))
     plain = train(data, out=tmp_path / "plain", **given)
     expected = evaluate(data, run=plain, **scoring)
-    monkeypatch.setitem(replay.RECORDERS, "cpu", record)
+    monkeypatch.setitem(cuda_graph.RECORDERS, "cpu", record)
     replayed = train(data, out=tmp_path / "replayed", **given)
     assert len(replays) == 6  # five steps after batch norm settles, and five after validation
     states = (load_file(run.folder / "checkpoint.safetensors") for run in (plain, replayed))
@@ -163,7 +166,7 @@ def test_only_long_gpu_jobs_compile():
 def test_episodes_that_are_cut_into_parts_are_not_recorded(toy, tmp_path, monkeypatch):
     run, recorded = train(toy, method="gnn", options=SMALL["gnn"], out=tmp_path, steps=0), []
     monkeypatch.setitem(
-        replay.RECORDERS, "cpu", lambda work, _: (recorded.append(1) or work(), work)
+        cuda_graph.RECORDERS, "cpu", lambda work, _: (recorded.append(1) or work(), work)
     )
     for most_edges, recordings in ((100, 0), (10**6, 1)):
         monkeypatch.setitem(pairwise._EDGES_AT_ONCE, "cpu", most_edges)
@@ -191,17 +194,17 @@ def test_a_failed_recording_returns_to_its_stream(monkeypatch, caplog):
     monkeypatch.setattr(torch, "cuda", cuda)
     monkeypatch.setattr(torch._C, "_host_emptyCache", lambda: None, raising=False)
     monkeypatch.setattr(cuda.graph, "default_capture_stream", "unused")
-    assert replay.RECORDERS["cuda"](lambda: 7, "cuda") == (7, None)
+    assert cuda_graph.RECORDERS["cuda"](lambda: 7, "cuda") == (7, None)
     assert streams[-1] == "main" and "operation not permitted" in caplog.text
 
 
 @needs_gpu
 def test_a_failed_recording_leaves_the_gpu_as_it_was(caplog):
     x, stream = torch.ones(3, device="cuda"), torch.cuda.current_stream()
-    result, again = replay.RECORDERS["cuda"](lambda: x * x.sum().item(), x.device)
+    result, again = cuda_graph.RECORDERS["cuda"](lambda: x * x.sum().item(), x.device)
     assert again is None and result.tolist() == [3, 3, 3] and "without CUDA graphs" in caplog.text
     assert torch.cuda.current_stream() == stream and torch.rand_like(x).max() < 1
-    assert replay.RECORDERS["cuda"](lambda: x + 1, x.device)[1]().tolist() == [2, 2, 2]
+    assert cuda_graph.RECORDERS["cuda"](lambda: x + 1, x.device)[1]().tolist() == [2, 2, 2]
 
 
 @needs_gpu
@@ -220,9 +223,11 @@ def test_the_gpu_agrees_with_float64(toy, name, transductive, compiled):
     method, episode = head(name, transductive).eval(), batch_of(toy, name)
     exact = copy.deepcopy(method).double().predict(episode.with_x(episode.x.double())).softmax(1)
     method, episode = method.cuda(), episode.cuda()
-    fast = replay.Replay(lambda batch: method.predict(batch).softmax(1), episode.x.device, True)
+    fast = cuda_graph.CUDAGraph(
+        lambda batch: method.predict(batch).softmax(1), episode.x.device, True
+    )
     with torch.no_grad(), compiling.compiling(compiled):
-        for _ in range(replay.REPEATS_BEFORE_RECORDING + 2):
+        for _ in range(cuda_graph.REPEATS_BEFORE_RECORDING + 2):
             with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
                 assert_close(fast(episode).cpu().double(), exact, atol=0.03, rtol=0)
     assert fast.enabled

@@ -10,9 +10,11 @@ from lightning_fabric import Fabric
 import graphfsl
 from graphfsl import FewShotClassifier, evaluate, train
 from graphfsl.kernels import memory, transfer
-from graphfsl.models import pairwise
+from graphfsl.models.few_shot import pairwise
+from graphfsl.runtime import cuda_graph
+from graphfsl.runtime import fabric as hardware
 from graphfsl.testing import toy_graph
-from graphfsl.training import hardware, material, replay
+from graphfsl.training import few_shot_data
 from tests.training.pretend_gpu import GPU, PretendGPU
 
 METHODS = {name: kind.traits for name, kind in graphfsl.methods().items()}
@@ -29,7 +31,7 @@ SMALL = {"tim": {"steps": 3}, "gnn": {"widths": (8,)}, "dpgn": {"generations": 2
 @pytest.fixture
 def gpu(monkeypatch):
     """Gives the options for the GPU and for the CPU."""
-    monkeypatch.setattr(material, "_VALIDATION_EPISODES", 2)
+    monkeypatch.setattr(few_shot_data, "_VALIDATION_EPISODES", 2)
     options = [{"device": device, "precision": "32"} for device in ("cuda", "cpu")]
     if torch.cuda.is_available():
         yield options
@@ -53,7 +55,7 @@ def gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "default_generators", [torch.Generator()])
     monkeypatch.setattr(torch.random, "fork_rng", lambda gpus: fork_rng([]))
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: Properties)
-    monkeypatch.delitem(replay.RECORDERS, "cuda")
+    monkeypatch.delitem(cuda_graph.RECORDERS, "cuda")
     with PretendGPU(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*CUDA is not available")
         yield options

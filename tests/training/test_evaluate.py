@@ -5,7 +5,7 @@ import pytest
 
 from graphfsl import Evaluation, InputError, evaluate, train
 from graphfsl.encoders import Pixels
-from graphfsl.nn.metric import CentredUnit
+from graphfsl.nn import CL2N
 
 
 def test_metrics_by_hand():
@@ -47,7 +47,7 @@ def test_each_image_is_encoded_once(make_images, monkeypatch):
 def test_an_evaluated_class_is_never_known(toy, tmp_path, monkeypatch):
     run = train(toy, method="simpleshot", out=tmp_path / "run")
     sizes = []
-    monkeypatch.setattr(CentredUnit, "fit", lambda self, known: sizes.append(len(known) // 24))
+    monkeypatch.setattr(CL2N, "fit", lambda self, known: sizes.append(len(known) // 24))
     others = replace(
         toy,
         examples=toy.x + 1,
@@ -72,7 +72,7 @@ def test_a_run_refuses_features_of_another_width(toy, tmp_path):
 
 
 def test_an_untrained_network_is_not_scored(toy):
-    with pytest.raises(InputError, match="train first"):
+    with pytest.raises(InputError, match="train` first"):
         evaluate(toy, method="gnn")
 
 

@@ -25,12 +25,12 @@ def check_exit():
         os._exit(3)
 
 import graphfsl.testing
-from graphfsl.training import material
+from graphfsl.training import few_shot_data
 
 features, images, encoder, out = sys.argv[1:]
 rank, drawn, written, real_replace = int(os.environ["RANK"]), [], [], Path.replace
 Path.replace = lambda self, target: written.append(str(target)) or real_replace(self, target)
-material._VALIDATION_EPISODES = 10
+few_shot_data._VALIDATION_EPISODES = 10
 
 @graphfsl.register("watched")
 class Watched(graphfsl.methods()["gnn"]):

@@ -13,14 +13,14 @@ from safetensors.torch import load_file
 from graphfsl import InputError, Method, Run, evaluate, train
 from graphfsl.models import ClosedForm, Episodic, MiniBatch, Update, registry
 from graphfsl.nn.metric import prototype_logits
-from graphfsl.training import material
+from graphfsl.training import few_shot_data
 
 SMALL = {"method": "gnn", "options": {"widths": (8, 8), "dropout": 0.2}, "ways": 3, "batch": 2}
 
 
 @pytest.fixture(autouse=True)
 def short_validation(monkeypatch):
-    monkeypatch.setattr(material, "_VALIDATION_EPISODES", 10)
+    monkeypatch.setattr(few_shot_data, "_VALIDATION_EPISODES", 10)
 
 
 def assert_same_weights(first, second, name="weights.safetensors"):
@@ -70,7 +70,7 @@ def test_resuming_equals_one_longer_run(make_images, tmp_path, method):
 
 def test_a_failure_at_any_write_leaves_a_run_that_resumes(toy, tmp_path, monkeypatch):
     settings = {"steps": 4, "validate_every": 2, **SMALL}
-    monkeypatch.setattr("graphfsl.training.fit.draw_curve", lambda *arguments: None)
+    monkeypatch.setattr("graphfsl.training.trainer.draw_curve", lambda *arguments: None)
     real_replace, writes, fail_at = Path.replace, 0, None
 
     def replace_or_die(*arguments):
@@ -144,7 +144,7 @@ def test_test_classes_never_shape_the_model(toy, tmp_path):
 
 def test_early_stopping_keeps_the_best_weights(toy, tmp_path, monkeypatch):
     scores = iter([50, 70, 60, 65, 50, 70])
-    monkeypatch.setattr(material.Material, "validate", lambda self: next(scores))
+    monkeypatch.setattr(few_shot_data.FewShotDataModule, "validate", lambda self: next(scores))
     outcome = train(toy, out=tmp_path / "a", validate_every=2, patience=2, **SMALL).settings.outcome
     assert (outcome.stopped_early, outcome.steps, outcome.best_step) == (True, 6, 2)
     train(toy, out=tmp_path / "b", steps=2, validate_every=2, **SMALL)
@@ -152,10 +152,12 @@ def test_early_stopping_keeps_the_best_weights(toy, tmp_path, monkeypatch):
 
 
 def test_the_minute_budget(toy, tmp_path, monkeypatch):
-    drawn, draw = [], material.Material.draw
-    monkeypatch.setattr(material.Material, "draw", lambda *args: drawn.append(1) or draw(*args))
+    drawn, draw = [], few_shot_data.FewShotDataModule.draw
+    monkeypatch.setattr(
+        few_shot_data.FewShotDataModule, "draw", lambda *args: drawn.append(1) or draw(*args)
+    )
     clock = type("Clock", (), {"monotonic": staticmethod(lambda: 10.0 * len(drawn))})
-    monkeypatch.setattr("graphfsl.training.fit.time", clock)
+    monkeypatch.setattr("graphfsl.training.trainer.time", clock)
     assert train(toy, out=tmp_path / "run", minutes=1, **SMALL).summary()["steps"] == 6
 
 

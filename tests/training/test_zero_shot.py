@@ -13,9 +13,9 @@ import graphfsl
 from graphfsl import InputError, ZeroShotClassifier, ZeroShotEvaluation
 from graphfsl.data.features import write_features
 from graphfsl.data.zero_shot import is_test_row, with_zero_shot_split
-from graphfsl.nn.metric import class_means
+from graphfsl.nn import class_means
 from graphfsl.testing import toy_graph
-from graphfsl.training.fit import Fit
+from graphfsl.training.trainer import Trainer
 
 
 def outcome(scores, truth, seen=3, threshold=0.0):
@@ -157,7 +157,7 @@ def test_the_commands(xlsa, described, cli, tmp_path):
         ("evaluate", "--run", run, "--shots", 2): "--shots",
         ("evaluate", "--run", run, "--split", "val"): "validation classes too",
         ("evaluate", "--run", run, "--task", "few-shot"): "zero-shot task",
-        ("evaluate", "--method", "tgg"): "train first",
+        ("evaluate", "--method", "tgg"): "train` first",
         ("predict", queries): "--support",
         ("predict", queries, "--run", run, "--unknown"): "--unknown",
         ("predict", queries, "--run", run, "--candidates", "clas 3"): "clas 3",
@@ -193,16 +193,16 @@ def test_a_killed_run_resumes_to_the_same_model(described, tmp_path, monkeypatch
     settings = {"method": "clswgan", "options": {"hidden_channels": 8}, "steps": 30}
     settings |= {"validate_every": 5}
     whole = graphfsl.train(described, out=tmp_path / "whole", **settings)
-    checkpoint, calls = Fit._checkpoint, []
+    checkpoint, calls = Trainer._checkpoint, []
 
-    def killing(fit, learner):
-        checkpoint(fit, learner)
+    def killing(trainer, optimiser):
+        checkpoint(trainer, optimiser)
         calls.append(1)
-        if len(calls) == kill_at or (fit.material.replays and kill_at == 8):
+        if len(calls) == kill_at or (trainer.data.repeats_kept_steps and kill_at == 8):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Fit, "_checkpoint", killing)
+        patch.setattr(Trainer, "_checkpoint", killing)
         graphfsl.train(described, out=tmp_path / "cut", **settings)
     with pytest.raises(InputError, match="did not finish"):
         graphfsl.evaluate(described, run=tmp_path / "cut")
@@ -265,16 +265,16 @@ def test_extra_classes_have_no_examples(toy, cli, tmp_path):
     found = classifier.predict(toy.x[toy.y >= 54])
     assert np.mean(found == np.array(toy.classes)[toy.y[toy.y >= 54]]) > 0.8
     assert "Use graphfsl predict" in cli.error("evaluate", "--run", tmp_path / "r")
-    with pytest.raises(InputError, match="train with --extra-class"):
+    with pytest.raises(InputError, match="train with `extra_classes`"):
         graphfsl.ZeroShotClassifier(tmp_path / "r", candidates="leopard")
 
 
 def test_an_unlucky_threshold_cannot_shut_out_the_seen_classes(described, tmp_path, monkeypatch):
-    from graphfsl.training.zero_shot_material import Rehearsal
+    from graphfsl.training.zero_shot_data import ValidationFit
 
-    def unlucky(self, known, calibrate=Rehearsal._calibrate):
+    def unlucky(self, known, calibrate=ValidationFit._calibrate):
         calibrate(self, known)
         self.run.model.decision.threshold += 100
 
-    monkeypatch.setattr(Rehearsal, "_calibrate", unlucky)
+    monkeypatch.setattr(ValidationFit, "_calibrate", unlucky)
     assert graphfsl.evaluate(described, method="kgprop", task="zero-shot").seen > 50

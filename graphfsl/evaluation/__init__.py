@@ -1,0 +1,1 @@
+"""Testing runs and methods."""

@@ -1,0 +1,1 @@
+"""MessagePassing layers. `graphfsl.nn` exports them all."""

@@ -1,0 +1,1 @@
+"""A fitted model: encoder, method, graph and base classes. And its files."""
