@@ -13,8 +13,8 @@ from graphfsl.episodes import Shape, Topology, complete, nearest_neighbours
 from graphfsl.nn import NeighbourSum, softmax
 from knowledge.common.extras import require
 
-torch_scatter = require("torch_scatter", "sparse")
-SparseTensor = require("torch_sparse", "sparse").SparseTensor
+torch_scatter = require("torch_scatter")
+SparseTensor = require("torch_sparse").SparseTensor
 
 CHANNELS = 48
 

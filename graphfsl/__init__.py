@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from knowledge.conceptnet import ConceptNet, Walk
     from knowledge.graph import CategoryGraph
     from knowledge.parts import Category, Concept, Edge
-    from knowledge.vectors import estimator_vectors, word_vectors
+    from knowledge.vectors import estimator_vectors, with_karateclub, word_vectors
     from knowledge.wordnet import WordNet
 
 _HOMES = {
@@ -52,7 +52,7 @@ _HOMES = {
     "knowledge.conceptnet": "ConceptNet Walk",
     "knowledge.graph": "CategoryGraph",
     "knowledge.parts": "Category Concept Edge",
-    "knowledge.vectors": "estimator_vectors word_vectors",
+    "knowledge.vectors": "estimator_vectors with_karateclub word_vectors",
     "knowledge.wordnet": "WordNet",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from knowledge.common.errors import InputError, reading, some
+from knowledge.common.errors import InputError, reading, some, unknown_name
+from knowledge.common.extras import require
 from knowledge.graph import CategoryGraph
 from knowledge.names import Words, parse_name, refuse_bare_ids, singulars, squash
 
@@ -105,6 +106,20 @@ def estimator_vectors(
         return np.asarray(estimator.get_embedding())
     estimator.fit(network, *([] if features is None else [features]))
     return np.asarray(estimator.get_embedding())[places]
+
+
+def with_karateclub(graph: CategoryGraph, name: str) -> CategoryGraph:
+    """With the vectors of the karateclub estimator of this name as one more source."""
+    kinds = {
+        key.lower(): kind
+        for key, kind in vars(require("karateclub")).items()
+        if hasattr(kind, "get_embedding") and len(inspect.signature(kind.fit).parameters) == 2
+    }
+    if (kind := kinds.get(name.lower())) is None:
+        raise unknown_name("karateclub estimator that needs only a graph", name, kinds)
+    with reading(f"vectors from {name}", "Try another estimator, or a larger graph."):
+        vectors = estimator_vectors(graph, kind())
+    return graph.with_vectors(name.lower(), vectors)
 
 
 def _neighbourhood(network: "nx.Graph", centre: int, radius: int) -> "nx.Graph":

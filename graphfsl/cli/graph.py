@@ -52,6 +52,9 @@ def graph(
     word_vectors: Annotated[
         Path | None, Option(help="A GloVe, word2vec or Numberbatch text file.")
     ] = None,
+    karateclub: Annotated[
+        str | None, Option(metavar="ESTIMATOR", help="Add its vectors of the graph, as in NetMF.")
+    ] = None,
     out: Annotated[Path | None, Option(help="Save the graph as .json or .graphml.")] = None,
     plot: Annotated[Path | None, Option(help="Draw it as .png, .svg or .pdf.")] = None,
     why: Annotated[
@@ -115,6 +118,7 @@ def graph(
         built = built.with_vectors("words", rows, attribute_neighbours)
     if min_weight or top_k is not None:
         built = built.prune(min_weight=min_weight, top_k=top_k)
+    built = graphfsl.with_karateclub(built, karateclub) if karateclub else built
 
     answers: dict[str, Any] = {}
     if why:

@@ -146,7 +146,7 @@ class Topology:
 
     def to_sparse_tensor(self, edge_weight: Tensor | None = None) -> Any:
         """The transposed adjacency that PyG's layers take. It needs the `sparse` extra."""
-        kind = require("torch_sparse", "sparse").SparseTensor
+        kind = require("torch_sparse").SparseTensor
         source, target = self.edge_index
         return kind(
             target, None, source, edge_weight, (self.num_targets or self.num_nodes, self.num_nodes)

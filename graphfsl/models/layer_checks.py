@@ -17,7 +17,7 @@ from knowledge.descriptions import STRUCTURE
 from knowledge.graph import CategoryGraph
 from knowledge.parts import Concept, Edge
 
-_TOLERANCE = 1e-4
+_TOLERANCE = 2e-5
 
 
 def prepare_layers(layers: nn.Module, edge_types: Sequence[tuple[str, str, str]]) -> None:
@@ -43,21 +43,21 @@ def trial_episodes(problem: Problem, hops: int) -> Episode:
 
 
 @torch.no_grad()
-def find_mixing(model: nn.Module, propagate: Callable, batch: Episode) -> tuple[bool, bool]:
-    """Whether a query's features depend on the other episodes, and on the other queries."""
+def find_mixing(model: nn.Module, classify: Callable, batch: Episode) -> tuple[bool, bool]:
+    """Whether a query's logits depend on the other episodes, and on the other queries."""
     probe = copy.deepcopy(model).eval()
     for weight in probe.parameters():  # one that starts at zero could hide the mixing
-        weight.add_(torch.randn_like(weight), alpha=0.3)
+        weight.add_(torch.randn_like(weight), alpha=0.5 / max(weight.shape or [1]) ** 0.5)
 
-    def queries(episodes: Iterable[Episode]) -> Tensor:
-        return torch.cat([propagate(probe, e)["instance"][e.queries] for e in episodes])
+    def logits(episodes: Iterable[Episode]) -> Tensor:
+        return torch.cat([classify(probe, episode) for episode in episodes])
 
     def differ(first: Tensor, second: Tensor) -> bool:
-        return not torch.allclose(first, second, atol=_TOLERANCE)
+        return bool((first - second).abs().max() > _TOLERANCE * first.abs().max())
 
     with reading("the layer's output", "It must keep nothing from one call to the next."):
-        together, alone = queries([batch]), queries(batch.to_data_list())
-        one_by_one = queries(batch.of_parts([part]) for part in split_queries(batch.shapes))
-        if differ(together, queries([batch])):
+        together, alone = logits([batch]), logits(batch.to_data_list())
+        one_by_one = logits(batch.of_parts([part]) for part in split_queries(batch.shapes))
+        if differ(together, logits([batch])):
             raise ValueError("it changes in evaluation mode")
     return differ(together, alone), differ(alone, one_by_one)

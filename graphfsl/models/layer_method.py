@@ -94,10 +94,14 @@ class LayerMethod(Method, Fitted):
             is_heterogeneous(layer) or "edge_type" in inspect.signature(layer.forward).parameters
             for layer in self.layers
         )
+        self.category_weight = None
+        if self.whole_graph and problem.weighted_edges:
+            self.category_weight = LearnableScalar(0.0)
+            nn.init.orthogonal_(self.inward.weight)
         prepare_layers(self.layers, edge_types)
         trial = trial_episodes(problem, hops)
         self._find_edge_dim(trial)
-        self.per_episode, mixes_queries = find_mixing(self, type(self)._propagate, trial)
+        self.per_episode, mixes_queries = find_mixing(self, LayerMethod._classify, trial)
         self.per_query = mixes_queries and not problem.transductive
 
     def make_layer(self, channels: int) -> nn.Module:
@@ -115,14 +119,16 @@ class LayerMethod(Method, Fitted):
     def _classify(self, episode: Episode) -> Tensor:
         z, (support, category) = self.normalise(episode.x), episode[LABELLED].edge_index
         hidden = self._propagate(episode.with_x(z))
-        if self.whole_graph and self.problem.weighted_edges:  # a category moves its prototype
-            hidden["instance"] = hidden["instance"].index_add(
-                0, support, hidden["category"][category]
-            )
-        z = F.normalize(z + self.outward(hidden["instance"]) / z.shape[1] ** 0.5, dim=1)
+        change = self.outward(hidden["instance"]) if "instance" in hidden else torch.zeros_like(z)
+        if self.category_weight is not None and "category" in hidden:
+            # The way back is inward's transpose, since a map of its own would memorise classes.
+            moves = self.category_weight() * hidden["category"] @ self.inward.weight
+            change = change.index_add(0, support, moves[category].to(change))
+        z = F.normalize(z + change / z.shape[1] ** 0.5, dim=1)
         return prototype_logits(z * self.sharpness().sqrt(), episode)
 
     def _propagate(self, episode: Episode) -> dict[str, Tensor]:
+        """The hidden features of the types of node that the layers update."""
         scale, inputs = episode.x.shape[1] ** 0.5, self._inputs(episode)
         hidden = {"instance": widen(self.inward(scale * episode.x))}
         ends = (hidden["instance"], episode["category"].x)
@@ -133,6 +139,7 @@ class LayerMethod(Method, Fitted):
         if self.describe is not None:
             class_vectors(episode, self.problem)
             hidden |= {k: hidden[k] + self.describe(episode[k].x) for k in self.metadata[0][1:]}
+        updated = {} if self.problem.weighted_edges else hidden
         for layer in self.layers:
             for kind, x in inputs.apply(layer, hidden).items():
                 if x.shape != hidden[kind].shape:
@@ -140,8 +147,9 @@ class LayerMethod(Method, Fitted):
                         f"It turns {hidden[kind].shape[1]} channels into {x.shape[1]}, and must "
                         "keep their number. Divide its width by its heads, or pass concat=False."
                     )
-                hidden = hidden | {kind: F.layer_norm(hidden[kind] + F.elu(widen(x)), x.shape[1:])}
-        return hidden
+                updated[kind] = F.layer_norm(hidden[kind] + F.elu(widen(x)), x.shape[1:])
+            hidden = hidden | updated
+        return updated
 
     def _inputs(self, episode: Episode) -> LayerInputs:
         if self.hops and "concept" not in episode.node_types:

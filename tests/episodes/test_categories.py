@@ -146,7 +146,7 @@ def test_whole_graphs_batch_split_and_copy_as_pygs_do(sampler):
     assert batch.validate() and len(batch.edge_types) == 8
     assert_same(batch, Batch.from_data_list(singles))
     assert_same(batch[1], singles[1])
-    copied, last = PerQuery()(batch)[-1], singles[2]
+    copied, last = PerQuery()(batch).to_data_list()[-1], singles[2]
     for kind in ("category", "concept", LABELLED, RELATED, *CONCEPT_EDGE_TYPES):
         assert_close(copied[kind].to_dict(), last[kind].to_dict())
 

@@ -126,6 +126,23 @@ def test_only_layers_that_mix_get_graphs_of_their_own(name, per_query, per_episo
     assert (method.per_query, method.per_episode) == (per_query, per_episode)
 
 
+def test_mixing_among_categories_is_found_too():
+    class Pooling(nn.Module):
+        def forward(self, x_dict, edge_index_dict):
+            return {"category": x_dict["category"].mean(0).expand_as(x_dict["category"])}
+
+    assert around(lambda m, c: Pooling())(Problem(channels=12)).per_episode
+
+
+@pytest.mark.parametrize("channels", [12, 2048])
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_is_not_taken_for_mixing_nor_the_reverse(channels, seed):
+    torch.manual_seed(seed)
+    for name in ("gatv2-edges", "gine", "hgt", "rgcn", "to_hetero", "han"):
+        method = around((PLAIN | TYPED)[name], True)(Problem(channels=channels), layers=3, hops=1)
+        assert (method.per_query or method.per_episode) == (name == "han"), name
+
+
 def test_a_layer_gets_what_its_forward_names(toy):
     seen = {}
 

@@ -217,9 +217,11 @@ def test_structural_similarity():
 
     class Sizes:
         def fit(self, graphs):
-            self.get_embedding = lambda: [[g.number_of_edges(), 0] for g in graphs]
+            self.get_embedding = lambda: [[g.number_of_edges(), g.degree(0)] for g in graphs]
 
-    assert structural_similarity(ring, star, Sizes()) == pytest.approx(1)
+    # The ring has 9 edges, 2 of them at node 0. The star has all its 8 there.
+    expected = (9 * 8 + 2 * 8) / (85 * 128) ** 0.5
+    assert structural_similarity(ring, star, Sizes()) == pytest.approx(expected)
 
 
 def test_a_useless_source_of_class_vectors_does_little_harm(toy):

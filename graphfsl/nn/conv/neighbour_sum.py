@@ -80,5 +80,5 @@ class NeighbourSum(MessagePassing):
             return edge_weight * mask[topology.complete_ids]
         return edge_weight * mask if len(mask) == len(edge_weight) else edge_weight
 
-    def explain_message(self, inputs: Tensor, dim_size: int | None) -> Tensor:
+    def explain_message(self, inputs: Tensor) -> Tensor:
         return inputs  # the weights hold the mask, so that fused kernels see it too
