@@ -17,8 +17,7 @@ from benchmarks.dense import DenseDPGN, DenseEGNN, DenseGNN
 from benchmarks.timing import Row, peak_megabytes, race
 from graphfsl import CategoryGraph, Dataset, EpisodeSampler, Protocol
 from graphfsl.kernels.compiling import compiling
-from graphfsl.pipeline.inputs import Inputs
-from graphfsl.pipeline.pipeline import Pipeline
+from graphfsl.pipeline import Inputs, Pipeline
 from graphfsl.pipeline.rows import Rows
 from graphfsl.runtime.cuda_graph import CUDAGraph
 from graphfsl.runtime.fabric import has_bfloat16, make_fabric

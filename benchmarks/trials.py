@@ -14,7 +14,7 @@ import graphfsl
 from graphfsl import CategoryGraph, Dataset, Evaluation, Run
 from graphfsl.data.sources import load_source
 from graphfsl.metrics.few_shot import ci95
-from graphfsl.pipeline.rows import encode_rows
+from graphfsl.pipeline import encode_rows
 from knowledge.common.files import write_text
 
 

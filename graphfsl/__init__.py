@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from graphfsl.metrics.few_shot import Evaluation
     from graphfsl.metrics.zero_shot import ZeroShotEvaluation
     from graphfsl.models import LayerMethod, Method, Problem, Traits, methods, register
-    from graphfsl.pipeline.run import Run
+    from graphfsl.pipeline import Run
     from graphfsl.training.train import train
     from knowledge.attributes import Attributes
     from knowledge.common.errors import InputError

@@ -1,6 +1,5 @@
 """Class attributes, and the graph of their overlap."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +9,11 @@ from numpy.lib import format as npy
 
 from knowledge.class_list import read_numbered_lines
 from knowledge.common.archives import open_zip
-from knowledge.common.errors import InputError, reading, some
+from knowledge.common.errors import InputError, log, reading, some
 from knowledge.common.text import read_text
 from knowledge.names import NameIndex
 from knowledge.parts import Edge
 from knowledge.tables import Row, Table
-
-log = logging.getLogger("graphfsl")
 
 ATTRIBUTE_NEIGHBOURS = 200
 _NOT_ATTRIBUTES = {"", "name", "split", "parent", "wordnet", "conceptnet", "id", "index"}

@@ -1,18 +1,15 @@
 """Lists of classes, and corrections to their links."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.common.text import read_text
 from knowledge.names import WORDNET_ID, NameIndex
 from knowledge.tables import SEPARATORS, Record, Row, Table, column_names, warn_of_unused
-
-log = logging.getLogger("graphfsl")
 
 MAX_CLASSES = 25_000
 _LIST_HEADERS = ("name", "label", "labels", "category", "categories")

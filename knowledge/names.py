@@ -144,3 +144,22 @@ class NameIndex:
 def loose_key(name: str) -> str:
     plain = unicodedata.normalize("NFC", _NUMBERING.sub("", name.strip())).casefold()
     return re.sub(r"[\s_-]+|(?<=\w)\+(?=\w)", "", plain)
+
+
+def without(names: Sequence[str], excluded: Collection[str]) -> list[str]:
+    """The names that are not an excluded one, whatever the case, numbering, plural or folder."""
+
+    def spellings(name: str) -> set[str]:
+        words = words_of(re.sub(r"^\d+[\W_]+(?=\D)", "", name))
+        forms = ("".join(form) for form in (words, *singulars(words)) if form)
+        return {loose_key(name), *forms} if words else {name}
+
+    whole = set().union(*map(spellings, excluded))
+    leaves = set().union(*(spellings(name.rpartition("/")[2]) for name in excluded))
+
+    def is_excluded(name: str) -> bool:
+        if "/" not in name:
+            return bool(spellings(name) & leaves)
+        return bool((spellings(name) | spellings(name.rpartition("/")[2])) & whole)
+
+    return [name for name in names if not is_excluded(name)]

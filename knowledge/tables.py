@@ -1,7 +1,6 @@
 """Tables as spreadsheets and people save them."""
 
 import csv
-import logging
 import math
 import re
 from collections import Counter
@@ -11,10 +10,8 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from knowledge.common.errors import InputError, reading, some
+from knowledge.common.errors import InputError, log, reading, some
 from knowledge.common.text import read_text
-
-log = logging.getLogger("graphfsl")
 
 SEPARATORS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30

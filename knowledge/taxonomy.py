@@ -72,3 +72,16 @@ class Taxonomy:
         index = NameIndex(known)
         found = [index.join([name], "The graph's hierarchy")[0] for name in names]
         return np.array([self.inner[known[place]] for place in found], np.int64)
+
+
+def clustered(vectors: np.ndarray) -> np.ndarray:
+    """For classes with no hierarchy: which of Ward's clusters lie above each cluster and class."""
+    from scipy.cluster.hierarchy import linkage
+
+    count = len(vectors)
+    merges = linkage(vectors.astype(float), "ward")[:, :2].astype(int).tolist()
+    above = np.zeros((2 * count - 1, count - 1), bool)
+    for cluster, children in reversed(list(enumerate(merges))):
+        above[children] = above[count + cluster]
+        above[children, cluster] = True
+    return np.roll(above, count - 1, 0)

@@ -2,5 +2,3 @@
 
 from graphfsl.classifier.estimator import FewShotClassifier
 from graphfsl.classifier.zero_shot import ZeroShotClassifier
-
-__all__ = ["FewShotClassifier", "ZeroShotClassifier"]

@@ -27,13 +27,10 @@ from graphfsl.data.joining import join
 from graphfsl.encoders.pretrained import DEFAULT_ENCODER, EncoderLike
 from graphfsl.episodes import Protocol
 from graphfsl.models import find_method
+from graphfsl.pipeline import DataLike, Inputs, Pipeline, Run, encode_rows
 from graphfsl.pipeline.base_classes import fit_base_classes
 from graphfsl.pipeline.graphs import GraphLike, check_coarse_labels
-from graphfsl.pipeline.inputs import DataLike, Inputs
-from graphfsl.pipeline.pipeline import Pipeline
 from graphfsl.pipeline.requests import check_request
-from graphfsl.pipeline.rows import encode_rows
-from graphfsl.pipeline.run import Run
 from graphfsl.runtime.fabric import make_fabric
 from knowledge.common.errors import InputError, some
 
@@ -102,9 +99,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         parts = parts or [self._as_dataset(X, reset=True)]
         fabric = make_fabric(self.device, self.precision)
         if self.run is not None:
-            model = Run.load(
-                self.run, options=self.options, transductive=self.transductive, fabric=fabric
-            ).model
+            changes: dict[str, Any] = {"options": self.options, "transductive": self.transductive}
+            model = Run.load(self.run, **changes, fabric=fabric).model
             model.inputs.confirm(self.encoder, self.image_size)
             inputs, method = model.inputs, model.name
         else:
@@ -122,9 +118,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if self.run is None:
             options = {**find_method(method).options_for_uneven_classes, **(self.options or {})}
             problem = {"ways": sizes.ways, "shots": sizes.shots, "transductive": self.transductive}
-            model = Pipeline.without_training(
-                method, options, inputs, data, seed=self.seed, **problem
-            )
+            problem["seed"] = self.seed
+            model = Pipeline.without_training(method, options, inputs, data, **problem)
         check_request(method, model.method, sizes)
         x = encode_rows(model, data)
         model.choose_graph(self.graph, data, names)
@@ -161,17 +156,14 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         labels = self.classes_[self.supports_.probabilities(query).argmax(1)]
         if self.unknown_label is None:
             return labels
-        return np.where(
-            advice.is_unfamiliar(self.supports_, query), self.unknown_label, labels.astype(object)
-        )
+        is_unknown = advice.is_unfamiliar(self.supports_, query)
+        return np.where(is_unknown, self.unknown_label, labels.astype(object))
 
     def mislabelled(self) -> list[tuple[int, Any, float]]:
         """Supports that look mislabelled, as (row, the likelier class, its probability)."""
         check_is_fitted(self)
-        return [
-            (row, self.classes_[label], p)
-            for row, label, p in advice.likely_mislabelled(self.supports_)
-        ]
+        doubts = advice.likely_mislabelled(self.supports_)
+        return [(row, self.classes_[label], p) for row, label, p in doubts]
 
     def worth_labelling(self, X: Any, count: int = 10) -> list[int]:
         """The rows of `X` whose labels would help most, best first."""

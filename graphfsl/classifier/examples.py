@@ -45,11 +45,9 @@ def as_queries(x: Any) -> Dataset:
     """A data set, a path, a list of image paths or a matrix of features."""
     if isinstance(x, Dataset):
         return x
-    return (
-        find_examples([x])
-        if isinstance(x, str | Path)
-        else unlabelled(image_files(x) or np.asarray(x))
-    )
+    if isinstance(x, str | Path):
+        return find_examples([x])
+    return unlabelled(image_files(x) or np.asarray(x))
 
 
 def find_examples(

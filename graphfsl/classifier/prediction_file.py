@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import io
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,11 +12,9 @@ from pathlib import Path
 
 from graphfsl.classifier.report import COLUMNS, Prediction
 from knowledge.common.cache import cache_path
-from knowledge.common.errors import InputError
+from knowledge.common.errors import InputError, log
 from knowledge.common.files import WriteError, refuse_foreign, replacing
 from knowledge.common.text import WORKBOOKS
-
-log = logging.getLogger("graphfsl")
 
 
 def check_csv_path(path: Path) -> None:

@@ -73,10 +73,8 @@ def despite_bad_files(
 def predictions(fitted: FewShotClassifier, worth: int, queries: Dataset) -> list[Prediction]:
     """Each query's prediction. The `worth` most worth labelling get a `label_next`."""
     supports, features = fitted.supports_, fitted.features(queries)
-    chances, nearest = (
-        supports.probabilities(features),
-        advice.nearest_supports(supports, features, 3)[1],
-    )
+    chances = supports.probabilities(features)
+    nearest = advice.nearest_supports(supports, features, 3)[1]
     unknown = np.zeros(len(features), bool)
     if fitted.unknown_label is not None:
         unknown = advice.is_unfamiliar(supports, features)

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 
 from graphfsl.classifier.support_set import SupportSet
-from graphfsl.pipeline.inputs import Inputs
+from graphfsl.pipeline import Inputs, Pipeline
 from graphfsl.pipeline.migrations import migrated, renamed
-from graphfsl.pipeline.pipeline import Pipeline
 from graphfsl.pipeline.settings import FORMAT_VERSION
 from graphfsl.pipeline.tensor_files import flattened, grouped, load_tensors, save_tensors
 from graphfsl.runtime.fabric import make_fabric
@@ -70,8 +69,5 @@ def load(path: Path, changes: dict[str, Any]) -> tuple[SupportSet, list, dict[st
         arrays = {key: values.numpy() for key, values in renamed(groups["relations"]).items()}
         relations = Relations.from_arrays(arrays) if arrays else None
         x, labels = (tensors[key].to(fabric.device) for key in ("support", "labels"))
-        return (
-            SupportSet(model.to(fabric.device), x, labels, len(classes), relations),
-            classes,
-            parameters,
-        )
+        supports = SupportSet(model.to(fabric.device), x, labels, len(classes), relations)
+        return supports, classes, parameters

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from graphfsl.episodes import Episode
-from graphfsl.pipeline.pipeline import Pipeline
+from graphfsl.pipeline import Pipeline
 from knowledge.common.errors import InputError
 from knowledge.relations import Relations
 

@@ -9,8 +9,7 @@ import numpy as np
 from graphfsl.classifier.examples import as_queries
 from graphfsl.encoders.pretrained import EncoderLike
 from graphfsl.evaluation.zero_shot import zero_shot_classes
-from graphfsl.pipeline.rows import encode_rows
-from graphfsl.pipeline.run import Run
+from graphfsl.pipeline import Run, encode_rows
 from graphfsl.pipeline.scoring import Scored
 from graphfsl.runtime.fabric import make_fabric
 from knowledge.common.errors import InputError, unknown_name

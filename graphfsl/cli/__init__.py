@@ -12,7 +12,7 @@ import typer
 from graphfsl.cli import download, embed, evaluate, graph, methods, predict, train, weak
 from graphfsl.cli.messages import in_command_words
 from graphfsl.cli.options import printable, refuse_repeats
-from knowledge.common.errors import InputError
+from knowledge.common.errors import InputError, log
 from knowledge.common.launch import current_launch
 from knowledge.common.progress import console
 
@@ -55,7 +55,6 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # collecting all of torch on the way out takes a second
-    log = logging.getLogger("graphfsl")
     log.handlers = [_Notes()]
     log.setLevel(logging.ERROR if current_launch().rank else logging.INFO)
     try:

@@ -1,7 +1,6 @@
 """`graphfsl evaluate`."""
 
 import json
-import logging
 from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
@@ -11,10 +10,9 @@ from typer import Context, Option
 
 import graphfsl
 from graphfsl.cli import options as shared
+from knowledge.common.errors import log
 from knowledge.common.launch import current_launch
 from knowledge.common.pictures import check_picture_path
-
-log = logging.getLogger("graphfsl")
 
 
 def evaluate(

@@ -1,7 +1,6 @@
 """`graphfsl predict`."""
 
 import json
-import logging
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -11,13 +10,11 @@ from typer import Argument, Context, Exit, Option
 
 import graphfsl
 from graphfsl.cli import options as shared
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.common.files import refuse_foreign, refuse_replacing_inputs
 
 if TYPE_CHECKING:
     from graphfsl.classifier.report import Prediction
-
-log = logging.getLogger("graphfsl")
 
 _MOST_WARNINGS = 10
 _DOUBT = "{path} may be mislabelled: it looks like {likelier} ({probability:.0%})."

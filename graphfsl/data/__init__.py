@@ -2,5 +2,3 @@
 
 from graphfsl.data.dataset import SPLITS, Dataset
 from graphfsl.data.sources import load_dataset
-
-__all__ = ["SPLITS", "Dataset", "load_dataset"]

@@ -1,6 +1,5 @@
 """A folder per class, or a zip of one."""
 
-import logging
 import unicodedata
 from collections import Counter
 from dataclasses import replace
@@ -12,9 +11,7 @@ from graphfsl.data.folder_tree import Place, place_images, place_verbatim
 from graphfsl.data.image_sets import labelled_images
 from graphfsl.data.images import Folder, list_contents
 from graphfsl.data.splits import from_row_splits
-from knowledge.common.errors import InputError, some
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import InputError, log, some
 
 
 def read_folders(path: Path, image_size: int | None = None, verbatim: bool = False) -> Dataset:

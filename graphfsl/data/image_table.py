@@ -1,6 +1,5 @@
 """A table of image paths and labels, and miniImageNet, which is three of them."""
 
-import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -17,12 +16,10 @@ from graphfsl.data.image_sets import labelled_images
 from graphfsl.data.images import ImageFile, image_at
 from graphfsl.data.label_columns import UNKNOWN, labels_in, predicted_labels
 from graphfsl.data.splits import from_row_splits
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.common.text import WORKBOOKS
 from knowledge.names import squash
 from knowledge.tables import Row, Table
-
-log = logging.getLogger("graphfsl")
 
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 _MINI_IMAGENET = (

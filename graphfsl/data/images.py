@@ -1,7 +1,6 @@
 """Finding image files in a folder or zip, and decoding them once."""
 
 import io
-import logging
 import os
 import zlib
 from collections import defaultdict
@@ -19,10 +18,8 @@ from graphfsl.data.arrays import cached_array
 from graphfsl.data.decoding import ImageFit, decode, open_image, thumbnail
 from graphfsl.data.folder_names import holds_thumbnails, is_hidden, only_sorts
 from knowledge.common.archives import member_name, open_zip
-from knowledge.common.errors import InputError, reading, some
+from knowledge.common.errors import InputError, log, reading, some
 from knowledge.common.progress import progress_bar
-
-log = logging.getLogger("graphfsl")
 
 SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg"),

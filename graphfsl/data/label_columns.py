@@ -1,15 +1,12 @@
 """Each row's class, from a column of labels, one-hot columns or earlier predictions."""
 
-import logging
 import re
 
 from graphfsl.data.dataset import NO_LABEL
 from graphfsl.data.image_columns import NAME_THEM
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.names import squash
 from knowledge.tables import Row, Table
-
-log = logging.getLogger("graphfsl")
 
 UNKNOWN = "unknown"
 """What a file of predictions calls an image of no class."""

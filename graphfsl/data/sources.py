@@ -1,6 +1,5 @@
 """From what a user calls DATA to a `Dataset`."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,10 +14,8 @@ from graphfsl.data.folders import read_folders
 from graphfsl.data.glyphs import make_glyphs
 from graphfsl.data.omniglot import read_omniglot
 from graphfsl.data.xlsa import FEATURES_FILE, SPLITS_FILE, read_xlsa
-from knowledge.common.errors import InputError, unknown_name
+from knowledge.common.errors import InputError, log, unknown_name
 from knowledge.tables import Table
-
-log = logging.getLogger("graphfsl")
 
 BUILT_IN: dict[str, Callable[[Path | None, int | None], Dataset]] = {
     "glyphs": lambda root, image_size: make_glyphs(image_size),

@@ -1,6 +1,5 @@
 """Which classes, and which rows, are for training, validation and testing."""
 
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,9 +10,7 @@ import numpy as np
 
 from graphfsl.data.dataset import SPLITS, Dataset
 from graphfsl.data.keyed import keyed_bits
-from knowledge.common.errors import InputError, some
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import InputError, log, some
 
 
 def from_row_splits(
@@ -75,5 +72,5 @@ def with_class_split(data: Dataset, ways: int, seed: int) -> Dataset:
         data = data.with_split(random_class_split(data, ways, seed))
         counts = (len(data.class_ids(split)) for split in SPLITS)
         message = "The data has no split. Using %d classes to train, %d to validate, %d to test."
-        logging.getLogger("graphfsl").info(message, *counts)
+        log.info(message, *counts)
     return data

@@ -1,6 +1,5 @@
 """Weak supervision: examples labelled with a coarse class, and benchmarks that have some."""
 
-import logging
 from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,10 +8,8 @@ import numpy as np
 
 from graphfsl.data.dataset import SPLITS, Dataset
 from graphfsl.data.keyed import keyed_uniform
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.graph import CategoryGraph
-
-log = logging.getLogger("graphfsl")
 
 _FEWEST_WEAK = 10
 _LEAF_EXAMPLES = 20

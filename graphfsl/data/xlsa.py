@@ -1,14 +1,11 @@
 """The xlsa17 folders of Xian, Lampert, Schiele and Akata (https://arxiv.org/abs/1707.00600)."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
 
 from graphfsl.data.dataset import Dataset
-from knowledge.common.errors import InputError, reading, some
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import InputError, log, reading, some
 
 SPLITS_FILE, FEATURES_FILE = "att_splits.mat", "res101.mat"
 _PARTS = ("trainval_loc", "test_seen_loc", "test_unseen_loc")

@@ -1,6 +1,5 @@
 """Which classes and rows the zero-shot task trains, tunes and tests on."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,10 +8,8 @@ import numpy as np
 from graphfsl.data.dataset import SPLITS, Dataset
 from graphfsl.data.keyed import keyed_bits
 from graphfsl.data.splits import hold_out, random_class_split
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.names import NameIndex
-
-log = logging.getLogger("graphfsl")
 
 _TEST_SHARE, _VALIDATION_CLASS_SHARE = 0.2, 0.25
 # With fewer, the threshold that validation finds often lets no unseen example through.

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 
 _MOST_STRETCH = 0.12  # of each entry of the linear map, which also turns and shears
 _MOST_SHIFT = 0.15  # of half the side

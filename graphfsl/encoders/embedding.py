@@ -1,7 +1,6 @@
 """Images through a frozen encoder, each at most once."""
 
 import hashlib
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,13 +17,11 @@ from graphfsl.data.features import refuse_to_overwrite, write_features
 from graphfsl.data.images import ImageFile, UnreadableImages, images_of, noting
 from graphfsl.encoders.feature_cache import FeatureCache
 from graphfsl.encoders.pretrained import EncoderLike, ImageEncoder, as_image_encoder
-from graphfsl.kernels.transfer import upload
+from graphfsl.kernels import upload
 from graphfsl.runtime.distributed import all_gather, refuse_different
 from graphfsl.runtime.fabric import make_fabric, precision_of
-from knowledge.common.errors import InputError
+from knowledge.common.errors import InputError, log
 from knowledge.common.progress import progress_bar
-
-log = logging.getLogger("graphfsl")
 
 _BATCH = {"cpu": 16, "cuda": 128}
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from graphfsl.data.decoding import ImageFit
 from graphfsl.encoders.hub import load_model, model_folder
 from graphfsl.encoders.preprocessing import colour_map, own_size
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 from knowledge.common.errors import InputError, reading
 
 DEFAULT_ENCODER = "facebook/dinov2-small"

@@ -1,16 +1,7 @@
 """Episodes as PyG graphs: their sampler, topologies and transforms."""
 
 from graphfsl.episodes.construction import complete, nearest_neighbours, per_query
-from graphfsl.episodes.edges import (
-    DESCRIBES,
-    LABELLED,
-    LINKED,
-    NEAR,
-    RELATED,
-    RELATION,
-    REV_LINKED,
-    REV_RELATION,
-)
+from graphfsl.episodes.edges import DESCRIBES, LABELLED, NEAR, RELATED
 from graphfsl.episodes.episode import Episode, Oracle
 from graphfsl.episodes.protocol import Protocol
 from graphfsl.episodes.sampler import EpisodeSampler

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from graphfsl.episodes.shapes import Shapes, pad, split_queries, unpad
 from graphfsl.episodes.topology import Counts, Topology
-from graphfsl.kernels.memory import capacity
+from graphfsl.kernels import Device, capacity, constant, groups, upload
+from graphfsl.kernels.devices import where_true
 from graphfsl.kernels.search import DISTANCES_AT_ONCE, nearest
-from graphfsl.kernels.transfer import Device, constant, groups, upload, where_true
 from knowledge.common.errors import InputError
 
 BYTES_PER_EDGE = 200  # its ends, pair and slot, and a few weights, at prediction time

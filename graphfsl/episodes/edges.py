@@ -14,7 +14,8 @@ LINKED, REV_LINKED = ("category", "linked", "concept"), ("concept", "linked", "c
 RELATION, REV_RELATION = ("concept", "relation", "concept"), ("concept", "inverse", "concept")
 
 EDGE_TYPES = (NEAR, LABELLED, DESCRIBES, RELATED)
-CONCEPT_EDGE_TYPES = (LINKED, REV_LINKED, RELATION, REV_RELATION)
+REVERSES = {LINKED: REV_LINKED, RELATION: REV_RELATION}
+CONCEPT_EDGE_TYPES = (*REVERSES, *REVERSES.values())
 
 
 class AlignedEdges(EdgeStorage):
@@ -32,7 +33,5 @@ class AlignedEdges(EdgeStorage):
             rows = torch.where(is_old, F.pad(order, (0, 1))[place], len(order))
             for name, fill in (("edge_attr", 1), ("edge_weight", 1), ("edge_type", 0)):
                 if name in self and len(field := self[name]) == len(order):
-                    self[name] = torch.cat([field, field.new_full((1, *field.shape[1:]), fill)])[
-                        rows
-                    ]
+                    self[name] = F.pad(field, (0, 0) * (field.ndim - 1) + (0, 1), value=fill)[rows]
         super().__setitem__(key, value)

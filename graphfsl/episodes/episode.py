@@ -2,37 +2,22 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData
 
-from graphfsl.episodes.edges import (
-    EDGE_TYPES,
-    LABELLED,
-    LINKED,
-    NEAR,
-    RELATED,
-    RELATION,
-    REV_LINKED,
-    REV_RELATION,
-    AlignedEdges,
-)
-from graphfsl.episodes.shapes import Part, Shape, Shapes, expand, pad, pointers
-from graphfsl.kernels.transfer import upload, where_true
+from graphfsl.episodes.assembly import Fields, assemble, collect, copies
+from graphfsl.episodes.edges import LABELLED, NEAR, AlignedEdges
+from graphfsl.episodes.shapes import Part, Shape, Shapes, pad
+from graphfsl.kernels import upload
+from graphfsl.kernels.devices import where_true
 from knowledge.common.errors import InputError
-from knowledge.neighbourhoods import inverse
 from knowledge.relations import Relations
 
-Fields = Mapping[str, Tensor | np.ndarray]
 Oracle = Callable[[Tensor], Tensor]
 """Given the data set rows of unlabelled supports, returns their global class ids."""
-
-
-_DERIVED = ("batch", "ptr", "edge_index")
 
 
 class Episode(HeteroData):
@@ -68,15 +53,12 @@ class Episode(HeteroData):
         if not np.isin(truth[truth >= 0], class_id).all():
             raise ValueError("Every label and answer must be one of the episode's class ids.")
         y, row = np.where(truth < 0, -1, np.searchsorted(class_id, truth)), np.arange(len(truth))
-        instances: Fields = {
-            "x": torch.cat([support[upload(order, support.device)], query]),
-            "y": y,
-            "row": np.concatenate([order, row[len(given) :]]),
-            "is_query": row >= len(given),
-        }
+        x = torch.cat([support[upload(order, support.device)], query])
+        rows = np.concatenate([order, row[len(given) :]])
+        instances: Fields = {"x": x, "y": y, "row": rows, "is_query": row >= len(given)}
         shape = Shape(len(class_id), labelled, len(given) - labelled, len(query))
         edge_index = np.stack([row[:labelled], y[:labelled]])
-        return build([shape], instances, edge_index, class_id, relations, class_id).get_example(0)
+        return assemble(Episode, *collect([shape], instances, edge_index, class_id, relations))[0]
 
     def get_edge_store(self, *edge_type: str) -> AlignedEdges:
         if edge_type not in self._edge_store_dict:
@@ -179,31 +161,7 @@ class Episode(HeteroData):
 
     def of_parts(self, parts: Sequence[Part]) -> "Episode":
         """A batch with an episode for each part, and a copy of its labels and knowledge."""
-        owner, shapes = np.array([part.episode for part in parts]), [part.shape for part in parts]
-        old, new = pointers(self.shapes), pointers(shapes)
-
-        def copies(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            part, rank = expand(counts[owner])
-            return part, (counts.cumsum() - counts)[owner][part] + rank
-
-        def take(store: Any, keys: Sequence[str], rows: np.ndarray) -> dict[str, Tensor]:
-            index, keys = upload(rows, self.x.device), [k for k in keys if k not in _DERIVED]
-            return {key: store[key][index] for key in keys}
-
-        rows = {kind: copies(np.diff(ptr))[1] for kind, ptr in old.items()}
-        rows["instance"] = np.concatenate([part.rows for part in parts])
-        stores = {kind: take(s, s.node_attrs(), rows[kind]) for kind, s in self.node_items()}
-        for kind, store in self.edge_items():
-            if kind == LABELLED or "instance" not in kind:
-                index = store.edge_index.cpu().numpy()
-                episode = np.searchsorted(old[kind[2]], index[1], "right") - 1
-                part, edge = copies(np.bincount(episode, minlength=len(self.shapes)))
-                edge = episode.argsort(kind="stable")[edge]
-                shift = np.stack([new[end][part] - old[end][owner[part]] for end in kind[::2]])
-                stores[kind] = take(store, list(store), edge) | {
-                    "edge_index": index[:, edge] + shift
-                }
-        return assemble(shapes, stores)
+        return assemble(Episode, [part.shape for part in parts], copies(self, self.shapes, parts))
 
     def oracle(self) -> Oracle:
         """Answers from this episode's true labels, for supports only."""
@@ -224,69 +182,3 @@ class Episode(HeteroData):
         """The instances alone as a homogeneous graph, with one-hot known `labels`."""
         fields = self["instance"].to_dict() | {"batch": self.episode_of("instance")}
         return Data(edge_index=self[NEAR].edge_index, labels=self.labels, **fields)
-
-
-def build(
-    shapes: Sequence[Shape],
-    instances: Fields,
-    labelled: np.ndarray,
-    class_id: np.ndarray,
-    relations: Relations | None,
-    chosen: np.ndarray,
-) -> Episode:
-    """A batch of episodes, whose classes are the rows `chosen` of `relations`."""
-    ways = np.array([shape.ways for shape in shapes])
-    stores: dict[Any, Any] = {
-        "instance": instances,
-        "category": {"class_id": class_id, "x": np.ones((len(class_id), 1), np.float32)},
-        LABELLED: {
-            "edge_index": labelled,
-            "edge_attr": np.ones((labelled.shape[1], 1), np.float32),
-        },
-    }
-    if relations is not None:
-        categories, stores[RELATED] = relations.of(chosen, ways)
-        stores["category"] |= categories
-    if relations is not None and relations.concepts is not None:
-        found = relations.concepts.of(chosen, expand(ways)[0])
-        owner, stores["concept"], stores[LINKED], stores[RELATION] = found
-        counts = np.bincount(owner, minlength=len(shapes)).tolist()
-        shapes = [replace(s, concepts=count) for s, count in zip(shapes, counts, strict=True)]
-        for forth, back in ((LINKED, REV_LINKED), (RELATION, REV_RELATION)):
-            stores[back] = stores[forth] | {
-                "edge_index": stores[forth]["edge_index"][::-1].copy(),
-                "edge_type": inverse(stores[forth]["edge_type"]),
-            }
-    return assemble(shapes, stores)
-
-
-def assemble(shapes: Sequence[Shape], stores: Mapping[Any, Fields]) -> Episode:
-    """Build at once what `Batch.from_data_list` builds from single episodes.
-
-    Edges use batch-wide node numbers and are grouped by episode. Everything is moved to the
-    device of the instances' `x`.
-    """
-    device, count, ptr = stores["instance"]["x"].device, len(shapes), pointers(shapes)
-    no_edges: Fields = {
-        "edge_index": np.empty((2, 0), np.int64),
-        "edge_attr": np.empty((0, 1), np.float32),
-    }
-
-    # Batch has no public constructor from joined tensors; it splits by these three attributes.
-    batch, no_offset = Batch(_base_cls=Episode), torch.zeros(count, dtype=torch.long)
-    batch["sizes"], batch._num_graphs = list(shapes), count
-    batch._slice_dict, batch._inc_dict = {"sizes": torch.arange(count + 1)}, {"sizes": None}
-    for key, fields in (dict.fromkeys(EDGE_TYPES, no_edges) | dict(stores)).items():
-        store, batch._inc_dict[key] = batch[key], dict.fromkeys(fields, no_offset)
-        store.update({name: upload(values, device) for name, values in fields.items()})
-        if key in ptr:
-            slices, sizes = ptr[key], np.diff(ptr[key])
-            store.num_nodes, store._num_nodes = int(slices[-1]), sizes.tolist()
-            store.batch, store.ptr = (upload(v, device) for v in (expand(sizes)[0], slices))
-        else:
-            # Every edge of an earlier episode has a lower target, which is all that a search needs.
-            slices = np.searchsorted(fields["edge_index"][1], ptr[key[2]])
-            offsets = np.stack([ptr[key[0]][:-1], ptr[key[2]][:-1]], 1)
-            batch._inc_dict[key]["edge_index"] = torch.from_numpy(offsets[..., None])
-        batch._slice_dict[key] = dict.fromkeys(fields, torch.from_numpy(slices))
-    return batch

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphfsl.episodes.topology import Topology
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 
 _PAIRS_AT_ONCE = {"cpu": 4096}
 _PAIRS_AT_ONCE_ELSEWHERE = 2**16

@@ -1,7 +1,6 @@
 """Draws whole batches of episodes with array operations."""
 
 import copy
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum, auto
 
@@ -13,15 +12,14 @@ from torch.utils.data import Subset
 
 from graphfsl.data import Dataset
 from graphfsl.data.keyed import keyed_bits, keyed_integers, keyed_subsets, keyed_uniform
-from graphfsl.episodes.episode import Episode, build
+from graphfsl.episodes.assembly import assemble, collect
+from graphfsl.episodes.episode import Episode
 from graphfsl.episodes.protocol import Protocol
 from graphfsl.episodes.shapes import Shape, Shapes, expand
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.descriptions import described, is_described
 from knowledge.graph import CategoryGraph
 from knowledge.relations import TOP_K, Relations
-
-log = logging.getLogger("graphfsl")
 
 DIRICHLET_CONCENTRATION = 2.0
 
@@ -114,9 +112,8 @@ class EpisodeSampler:
         """The shapes of the largest batch of `count` episodes that can be drawn."""
         ways, labelled = self.protocol.ways, self.protocol.labelled_shots
         unlabelled = (self.protocol.shots - labelled) * self.protocol.has_unlabelled
-        return (
-            Shape(ways, ways * labelled, ways * unlabelled, ways * self.protocol.queries),
-        ) * count
+        shape = Shape(ways, ways * labelled, ways * unlabelled, ways * self.protocol.queries)
+        return (shape,) * count
 
     def __getitem__(self, number: int) -> Episode:
         return self._transformed(self._draw(1, number).get_example(0))
@@ -173,7 +170,8 @@ class EpisodeSampler:
         x = self.gather(torch.from_numpy(row))
         instances = {"x": x, "y": column[category], "row": row, "is_query": is_query[order]}
         edge_index = np.stack([shown, category[shown]])
-        return build(shapes, instances, edge_index, class_id, self.relations, chosen)
+        stores = collect(shapes, instances, edge_index, class_id, self.relations, chosen)
+        return assemble(Episode, *stores)
 
     def _examples(self, rows: Tensor) -> Tensor:
         return torch.from_numpy(self.data.x[rows.numpy()])

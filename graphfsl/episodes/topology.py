@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from graphfsl.kernels.transfer import constant, groups, where_true
-from knowledge.common.extras import require
+from graphfsl.kernels import constant, groups
+from graphfsl.kernels.devices import where_true
 
 
 class Counts(NamedTuple):
@@ -142,14 +142,6 @@ class Topology:
             symmetric=self.symmetric and self.origin is None,
             receivers=self.queries,
             counts=self.counts.into_queries or Counts(),
-        )
-
-    def to_sparse_tensor(self, edge_weight: Tensor | None = None) -> Any:
-        """The transposed adjacency that PyG's layers take. It needs the `sparse` extra."""
-        kind = require("torch_sparse").SparseTensor
-        source, target = self.edge_index
-        return kind(
-            target, None, source, edge_weight, (self.num_targets or self.num_nodes, self.num_nodes)
         )
 
     def at_nodes(self, values: Tensor) -> Tensor:

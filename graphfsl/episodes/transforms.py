@@ -19,7 +19,7 @@ from graphfsl.episodes.episode import Episode
 from graphfsl.episodes.pairs import pair_products
 from graphfsl.episodes.shapes import pad, pointers, split_queries, unpad
 from graphfsl.episodes.topology import Topology
-from graphfsl.kernels.precision import full_precision, widen
+from graphfsl.kernels import full_precision, widen
 
 
 @dataclass(frozen=True)

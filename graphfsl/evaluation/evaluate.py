@@ -11,11 +11,10 @@ from graphfsl.episodes import Protocol
 from graphfsl.evaluation.few_shot import evaluate_few_shot, sampler_for
 from graphfsl.evaluation.zero_shot import evaluate_zero_shot, refuse_relearning
 from graphfsl.models import find_method
+from graphfsl.pipeline import DataLike, Inputs, Pipeline, Run
 from graphfsl.pipeline.graphs import for_hierarchy
-from graphfsl.pipeline.inputs import DataLike, Inputs, reread
-from graphfsl.pipeline.pipeline import Pipeline
+from graphfsl.pipeline.inputs import reread
 from graphfsl.pipeline.requests import refuse_for_zero_shot, resolve_task
-from graphfsl.pipeline.run import Run
 from graphfsl.runtime.fabric import make_fabric
 from graphfsl.training.config import Config, EvaluationConfig
 from graphfsl.training.train import train
@@ -49,17 +48,19 @@ def evaluate(
         return _of_zero_shot_method(config.method, data, config)
 
     dataset, sizes = config.load(data), Protocol(**config.protocol)
-    inputs = Inputs.choose(
-        dataset, config.encoder, config.image_size, fabric, others=[config.known]
-    )
+    wishes = (config.encoder, config.image_size, fabric)
+    inputs = Inputs.choose(dataset, *wishes, others=[config.known])
     dataset = inputs.adapt(dataset)
     if config.split in SPLITS or (config.split is None and config.given("split_seed")):
         dataset = with_class_split(dataset, sizes.ways, config.split_seed)
     sampler = sampler_for(dataset, sizes, config)
-    problem = {"ways": sizes.ways, "shots": sizes.labelled_shots, "seed": config.seed}
-    model = Pipeline.without_training(
-        config.method, config.options, inputs, dataset, transductive=config.transductive, **problem
-    )
+    problem: dict[str, Any] = {
+        "ways": sizes.ways,
+        "shots": sizes.labelled_shots,
+        "seed": config.seed,
+    }
+    problem["transductive"] = config.transductive
+    model = Pipeline.without_training(config.method, config.options, inputs, dataset, **problem)
     model.choose_graph(config.graph, dataset, dataset.classes)
     return evaluate_few_shot(model, sampler, config)
 
@@ -88,10 +89,8 @@ def _of_zero_shot_method(method: str, data: DataLike | None, config: EvaluationC
         raise InputError(
             f"{method} has weights to learn. Run `graphfsl.train` first, then give its `run`."
         )
-    dataset, given = (
-        config.load(data),
-        config.given(*Config.model_fields.keys() - {"batch", "protocol"}),
-    )
+    given = config.given(*Config.model_fields.keys() - {"batch", "protocol"})
+    dataset = config.load(data)
     with tempfile.TemporaryDirectory() as out:
         run = train(dataset, out=out, **given | {"task": "zero-shot"})
     return evaluate_zero_shot(run, run.model.inputs.adapt(dataset))

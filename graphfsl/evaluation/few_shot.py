@@ -1,31 +1,26 @@
 """Testing a model on episodes."""
 
-import logging
 from dataclasses import asdict, replace
 
 from graphfsl.data import Dataset
 from graphfsl.episodes import EpisodeSampler, Protocol
 from graphfsl.metrics.few_shot import Evaluation
+from graphfsl.pipeline import Pipeline
 from graphfsl.pipeline.base_classes import fit_base_classes
 from graphfsl.pipeline.graphs import check_coarse_labels
-from graphfsl.pipeline.pipeline import Pipeline
 from graphfsl.pipeline.requests import check_request
 from graphfsl.pipeline.scoring import score_episodes
 from graphfsl.runtime.distributed import refuse_different
 from graphfsl.training.config import EvaluationConfig
-from knowledge.common.errors import some
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import log, some
 
 
 def sampler_for(data: Dataset, sizes: Protocol, config: EvaluationConfig) -> EpisodeSampler:
     config.split = config.split or "test"
     if data.class_split is None and config.split == "test":
         config.split = "all"
-    drop = config.drop_small_classes
-    return EpisodeSampler(
-        data, sizes, split=config.split, seed=config.seed, drop_small_classes=drop
-    )
+    given = config.given("split", "seed", "drop_small_classes")
+    return EpisodeSampler(data, sizes, **given)
 
 
 def evaluate_few_shot(

@@ -9,9 +9,8 @@ from graphfsl.data import Dataset
 from graphfsl.data.zero_shot import is_test_row, marks_test_rows
 from graphfsl.metrics.zero_shot import ZeroShotEvaluation
 from graphfsl.models import method_options
+from graphfsl.pipeline import Run, encode_rows
 from graphfsl.pipeline.graphs import GraphLike, graph_for
-from graphfsl.pipeline.rows import encode_rows
-from graphfsl.pipeline.run import Run
 from graphfsl.pipeline.scoring import Scored
 from graphfsl.training.record import held_out_digest, row_digest
 from knowledge.common.errors import InputError

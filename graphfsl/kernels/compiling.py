@@ -1,6 +1,5 @@
 """torch.compile for the pair networks, once a job has shown that it will repay the wait."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphfsl.kernels.affine import affine, products, squared_norms
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels.devices import full_precision
 
 DISTANCES_AT_ONCE = 2**22
 _FEWEST_ROWS = 256  # fewer would leave the matrix product waiting for memory

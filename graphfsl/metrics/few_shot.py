@@ -65,13 +65,8 @@ class Evaluation:
 
     def summary(self, per_class: bool = False) -> dict[str, Any]:
         """The scores and the protocol, ready for JSON."""
-        summary = {
-            "accuracy": self.accuracy,
-            "ci95": self.ci95,
-            "ece": self.calibration_error,
-            **self.protocol,
-        }
-        return summary | (self.details() if per_class else {})
+        scores = {"accuracy": self.accuracy, "ci95": self.ci95, "ece": self.calibration_error}
+        return scores | self.protocol | (self.details() if per_class else {})
 
     def details(self) -> dict[str, Any]:
         keys = ("true", "predicted", "count")

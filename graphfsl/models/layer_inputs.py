@@ -2,71 +2,76 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import HeteroConv
-from torch_geometric.typing import EdgeType
 
-NodeFeatures = dict[str, Tensor]
+from graphfsl.episodes import RELATED, Episode
+from graphfsl.episodes.edges import EDGE_TYPES
 
 
-class LayerInputs(NamedTuple):
-    """`edges` holds the index, attr, weight and type of each type of edge.
+class LayerInputs:
+    """An episode's edges of some types, each with its attr, weight and type.
 
     Args:
         edge_dim: The width of `edge_attr`, for a layer that does not state its own.
+        weighted: If not, edges are bare, and two categories have one for each source.
     """
 
-    edges: dict[EdgeType, dict[str, Tensor]]
-    batch: dict[str, Tensor]
-    edge_dim: int
+    def __init__(self, episode: Episode, edge_types: list, edge_dim: int, weighted: bool) -> None:
+        self.edge_dim, self.fields = edge_dim, defaultdict[str, dict](dict)
+        self.batch = {target: episode.episode_of(target) for *_, target in edge_types}
+        self.edge_index = {kind: episode[kind].edge_index for kind in edge_types}
+        if RELATED in edge_types and not weighted:
+            copies = episode[RELATED].edge_attr.nonzero()[:, 0]
+            self.edge_index[RELATED] = self.edge_index[RELATED][:, copies]
+        for number, kind in enumerate(edge_types if weighted else ()):
+            store, fields = episode[kind], self.fields
+            fields["edge_attr"][kind] = attr = store.edge_attr.mean(1, keepdim=True)
+            # Cosines can be negative, and weights must not be.
+            fields["edge_weight"][kind] = store.get("edge_weight", (1 + attr[:, 0]) / 2)
+            own = torch.full_like(store.edge_index[0], number)
+            fields["edge_type"][kind] = (
+                store.edge_type + len(EDGE_TYPES) if "edge_type" in store else own
+            )
 
-    def apply(self, layer: nn.Module, x_dict: NodeFeatures) -> NodeFeatures:
+    def apply(self, layer: nn.Module, x_dict: dict[str, Tensor]) -> dict[str, Tensor]:
         """The layer's output for each type of node that it updates."""
-        fields: dict[str, dict] = defaultdict(dict, batch=self.batch)
-        for kind, edges in self.edges.items():
-            for name, values in edges.items():
-                fields[name][kind] = values
-        edge_index = fields.pop("edge_index")
         if isinstance(layer, HeteroConv):
             named: dict[str, dict] = defaultdict(dict)
             for kind, conv in layer.convs.items():
-                own = self.edges[kind] | {"batch": self.batch[kind[2]]}
-                for name, values in self._named(conv, own).items():
+                own = {name: by_type[kind] for name, by_type in self.fields.items()}
+                for name, values in self._named(conv, own | {"batch": self.batch[kind[2]]}).items():
                     named[f"{name}_dict"][kind] = values
-            return layer(x_dict, edge_index, **named)
-        if is_heterogeneous(layer):
-            out = layer(x_dict, edge_index, **self._named(layer, fields))
-            return {kind: x for kind, x in out.items() if x is not None}
+            return layer(x_dict, self.edge_index, **named)
+        if _takes_dictionaries(layer):
+            named = self._named(layer, self.fields | {"batch": self.batch})
+            return {
+                k: x for k, x in layer(x_dict, self.edge_index, **named).items() if x is not None
+            }
 
-        kinds = [kind for kind in x_dict if any(kind == target for *_, target in edge_index)]
-        sizes = [len(x_dict[kind]) for kind in kinds]
-        first = dict(zip(kinds, accumulate(sizes, initial=0), strict=False))
-        shifted = [
-            torch.stack([i + first[a], j + first[b]]) for (a, _, b), (i, j) in edge_index.items()
-        ]
-        fields["batch"] = {kind: self.batch[kind] for kind in kinds}
-        joined = {name: torch.cat(list(values.values())) for name, values in fields.items()}
-        x = torch.cat([x_dict[kind] for kind in kinds])
+        sizes = list(map(len, self.batch.values()))
+        first = dict(zip(self.batch, accumulate(sizes, initial=0), strict=False))
+        edges = self.edge_index.items()
+        shifted = [torch.stack([i + first[a], j + first[b]]) for (a, _, b), (i, j) in edges]
+        fields = self.fields | {"batch": self.batch}
+        joined = {name: torch.cat(list(by_type.values())) for name, by_type in fields.items()}
+        x = torch.cat([x_dict[kind] for kind in self.batch])
         out = layer(x, torch.cat(shifted, 1), **self._named(layer, joined))
-        return dict(zip(kinds, out.split(sizes), strict=True))
+        return dict(zip(self.batch, out.split(sizes), strict=True))
 
     def _named(self, layer: nn.Module, fields: Mapping[str, Any]) -> dict[str, Any]:
         named = {}
         for name, parameter in list(inspect.signature(layer.forward).parameters.items())[2:]:
             values = fields.get(name.removesuffix("_dict"))
             if name.startswith("edge_attr") and values is not None:
-                stated: Iterator[Any] = (
-                    part.edge_dim for part in layer.modules() if hasattr(part, "edge_dim")
-                )
-                width = abs(
-                    next(stated, self.edge_dim) or int(parameter.default is parameter.empty)
-                )
-                values = _repeated(values, width) if width else None
+                stated: list = [m.edge_dim for m in layer.modules() if hasattr(m, "edge_dim")]
+                width = [*stated, self.edge_dim][0] or int(parameter.default is parameter.empty)
+                values = _repeated(values, abs(width)) if width else None  # -1 marks a lazy one
             if values is not None:
                 named[name] = values
         return named
@@ -78,7 +83,11 @@ def _repeated(edge_attr: Any, width: int) -> Any:
     return edge_attr.expand(-1, width)
 
 
-def is_heterogeneous(layer: nn.Module) -> bool:
-    """Whether it takes dictionaries, as `HeteroConv`, `HGTConv` and what `to_hetero` makes do."""
+def needs_whole_graph(layer: nn.Module) -> bool:
+    return _takes_dictionaries(layer) or "edge_type" in inspect.signature(layer.forward).parameters
+
+
+def _takes_dictionaries(layer: nn.Module) -> bool:
+    """As `HeteroConv`, `HGTConv` and what `to_hetero` makes do."""
     names = inspect.signature(layer.forward).parameters
     return isinstance(layer, torch.fx.GraphModule) or any(name.endswith("_dict") for name in names)

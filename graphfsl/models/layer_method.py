@@ -1,7 +1,5 @@
 """A few-shot method around any PyG layer."""
 
-import inspect
-
 import torch
 import torch.nn.functional as F
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
@@ -11,7 +9,6 @@ from torch.nn.parameter import is_lazy
 from graphfsl.episodes import (
     LABELLED,
     NEAR,
-    RELATED,
     CandidateClasses,
     Episode,
     complete,
@@ -21,19 +18,12 @@ from graphfsl.episodes.construction import check_neighbours, from_supports
 from graphfsl.episodes.edges import CONCEPT_EDGE_TYPES, EDGE_TYPES
 from graphfsl.episodes.shapes import split_queries
 from graphfsl.episodes.transforms import connect
-from graphfsl.kernels.precision import widen
+from graphfsl.kernels import widen
 from graphfsl.models.layer_checks import find_mixing, prepare_layers, trial_episodes
-from graphfsl.models.layer_inputs import LayerInputs, is_heterogeneous
+from graphfsl.models.layer_inputs import LayerInputs, needs_whole_graph
 from graphfsl.models.method import Method, Problem, Traits, class_vectors, join_logits
 from graphfsl.models.stages import Examples, Stage, fit_cl2n_first, refreshed
-from graphfsl.nn import (
-    CL2N,
-    Fitted,
-    InstanceToCategory,
-    LearnableScalar,
-    class_means,
-    embedding_loss,
-)
+from graphfsl.nn import CL2N, Fitted, InstanceToCategory, LearnableScalar, class_means
 from graphfsl.nn.metric import prototype_logits
 from knowledge.common.errors import InputError
 from knowledge.neighbourhoods import RELATIONS
@@ -56,8 +46,7 @@ class LayerMethod(Method, Fitted):
     """
 
     traits = Traits(transductive=True)
-    instances_at_once = 640
-    base_means: Tensor
+    instances_at_once, embedding_loss = 640, 1.0
 
     def __init__(
         self,
@@ -85,23 +74,20 @@ class LayerMethod(Method, Fitted):
         self.outward = nn.Linear(hidden_channels, problem.channels, bias=False)
         nn.init.zeros_(self.outward.weight)
         self.to_category, width = InstanceToCategory(), problem.vector_channels
-        self.describe = (
-            nn.Linear(width, hidden_channels) if width and problem.weighted_edges else None
-        )
+        self.describe = None
+        if width and problem.weighted_edges:
+            self.describe = nn.Linear(width, hidden_channels)
         if hops:
-            self.register_buffer("base_means", torch.zeros(0, problem.channels))
-        self.whole_graph = whole_graph or any(
-            is_heterogeneous(layer) or "edge_type" in inspect.signature(layer.forward).parameters
-            for layer in self.layers
-        )
+            self.base_means = nn.Buffer(torch.zeros(0, problem.channels))
+        self.whole_graph = whole_graph or any(map(needs_whole_graph, self.layers))
         self.category_weight = None
         if self.whole_graph and problem.weighted_edges:
             self.category_weight = LearnableScalar(0.0)
             nn.init.orthogonal_(self.inward.weight)
         prepare_layers(self.layers, edge_types)
         trial = trial_episodes(problem, hops)
-        self._find_edge_dim(trial)
-        self.per_episode, mixes_queries = find_mixing(self, LayerMethod._classify, trial)
+        self.eval()._find_edge_dim(trial)
+        self.per_episode, mixes_queries = find_mixing(self.train(), LayerMethod._classify, trial)
         self.per_query = mixes_queries and not problem.transductive
 
     def make_layer(self, channels: int) -> nn.Module:
@@ -157,32 +143,11 @@ class LayerMethod(Method, Fitted):
         if self.neighbours:
             near = nearest_neighbours(episode.x, episode.shapes, self.neighbours)
         else:
-            near = (complete if self.problem.transductive else from_supports)(
-                episode.shapes, episode.x.device
-            )
-        episode, edges = connect(episode, near), {}
-        episode = CandidateClasses()(episode) if self.whole_graph else episode
-        for number, kind in enumerate(self.metadata[1] if self.whole_graph else [NEAR]):
-            store = episode[kind]
-            index, attr = store.edge_index, store.edge_attr.mean(1, keepdim=True)
-            edge_type = (
-                store.edge_type + len(EDGE_TYPES)
-                if "edge_type" in store
-                else torch.full_like(index[0], number)
-            )
-            weight = store.get("edge_weight", (1 + attr[:, 0]) / 2)  # cosines can be negative
-            edges[kind] = {
-                "edge_index": index,
-                "edge_attr": attr,
-                "edge_weight": weight,
-                "edge_type": edge_type,
-            }
-            if not self.problem.weighted_edges:  # these had a category edge for each source
-                copies = store.edge_attr.nonzero()[:, 0] if kind == RELATED else slice(None)
-                edges[kind] = {"edge_index": index[:, copies]}
-        return LayerInputs(
-            edges, {k: episode.episode_of(k) for k in self.metadata[0]}, self.edge_dim
-        )
+            construct = complete if self.problem.transductive else from_supports
+            near = construct(episode.shapes, episode.x.device)
+        episode = connect(CandidateClasses()(episode) if self.whole_graph else episode, near)
+        edge_types = self.metadata[1] if self.whole_graph else [NEAR]
+        return LayerInputs(episode, edge_types, self.edge_dim, self.problem.weighted_edges)
 
     @torch.no_grad()
     def _find_edge_dim(self, trial: Episode) -> None:
@@ -192,16 +157,11 @@ class LayerMethod(Method, Fitted):
         for width in (1, *sorted(widths), self.inward.out_features, 0):
             self.edge_dim = width
             try:
-                self.eval()._propagate(trial)
+                self._propagate(trial)
+                return
             except Exception as error:
                 errors.append(error)
-            else:
-                self.train()
-                return
         raise InputError(f"The layer fails on a small episode. {errors[0]}") from errors[0]
-
-    def loss(self, episode: Episode) -> Tensor:
-        return super().loss(episode) + embedding_loss(episode, 1.0)
 
     def stages(self, encoder: nn.Module) -> list[Stage]:
         def fit_base(base: Examples) -> None:

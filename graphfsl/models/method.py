@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from graphfsl.episodes import Episode, Oracle, Shapes
 from graphfsl.models.stages import Episodic, Stage, Update, adam, trainable
+from graphfsl.nn import embedding_loss
 from knowledge.common.errors import InputError
 from knowledge.relations import TOP_K
 
@@ -53,12 +54,8 @@ class Traits:
 
     @property
     def takes_graph(self) -> bool:
-        return (
-            self.reads_graph
-            or self.needs_graph
-            or self.needs_class_vectors
-            or self.hierarchy != "none"
-        )
+        wishes = (self.reads_graph, self.needs_graph, self.needs_class_vectors)
+        return any(wishes) or self.hierarchy != "none"
 
     def learns_zero_shot(self, task: str) -> bool:
         """Whether, for this task, it trains to tell classes from their descriptions."""
@@ -129,6 +126,7 @@ class Method(nn.Module):
     replayable = False  # its kernels depend on the episodes' shapes alone, so a GPU may record them
     instances_at_once = 3200  # in a batch of evaluation episodes
     learning_rate = 1e-3
+    embedding_loss = 0.0  # the weight of a contrastive loss on an encoder that trains
     default_steps = 2000
     top_k, hops = TOP_K, 0  # how much of a category graph its episodes hold; see `EpisodeSampler`
     # The published options may assume as many queries of each class, which users never have.
@@ -164,7 +162,8 @@ class Method(nn.Module):
         return {}
 
     def loss(self, episode: Episode) -> Tensor:
-        return F.cross_entropy(self.predict(episode), episode.answers)
+        loss = F.cross_entropy(self.predict(episode), episode.answers)
+        return loss + embedding_loss(episode, self.embedding_loss)
 
     def stages(self, encoder: nn.Module) -> list[Stage]:
         """By default, episodic training of this method and the encoder, if either has weights."""

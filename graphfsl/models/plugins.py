@@ -1,14 +1,11 @@
 """Other people's methods. Only an installation or the user's own option ever brings one in."""
 
-import logging
 import sys
 from importlib import import_module, metadata, util
 from pathlib import Path
 from typing import Any
 
-from knowledge.common.errors import reading
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import log, reading
 
 ENTRY_POINTS = "graphfsl.methods"
 

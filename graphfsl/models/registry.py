@@ -1,7 +1,6 @@
 """Methods by name, and their options from their constructors."""
 
 import inspect
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, get_origin, get_type_hints
 
@@ -9,11 +8,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from graphfsl.models import plugins
 from graphfsl.models.method import Method, Problem
-from knowledge.common.errors import InputError, unknown_name
+from knowledge.common.errors import InputError, log, unknown_name
 
 MethodType = TypeVar("MethodType", bound=type[Method])
-
-log = logging.getLogger("graphfsl")
 
 _METHODS: dict[str, type[Method]] = {}
 _has_installed = False

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from graphfsl.kernels import upload
 from graphfsl.nn import CL2N
 from knowledge.graph import CategoryGraph
 
@@ -59,9 +60,7 @@ class Coarse(NamedTuple):
     def of(graph: CategoryGraph, names: Sequence[str], weak: Examples) -> "Coarse":
         taxonomy = graph.taxonomy
         above = np.concatenate([taxonomy.above, taxonomy.ancestors[graph.positions(names)]])
-        return Coarse(
-            weak, *(torch.from_numpy(v).to(weak.x.device) for v in (above, taxonomy.level))
-        )
+        return Coarse(weak, *(upload(v, weak.x.device) for v in (above, taxonomy.level)))
 
 
 @dataclass(frozen=True)
@@ -130,9 +129,8 @@ def refreshed(
 
 def fit_cl2n_first(normalise: CL2N, stages: list[Stage], encoder: nn.Module) -> list[Stage]:
     """The stages, after taking the base classes' mean. An encoder that trains would move it."""
-    return (
-        stages if trainable(encoder) else [ClosedForm(lambda base: normalise.fit(base.x)), *stages]
-    )
+    centre = ClosedForm(lambda base: normalise.fit(base.x))
+    return stages if trainable(encoder) else [centre, *stages]
 
 
 def trainable(*modules: nn.Module) -> list[nn.Parameter]:

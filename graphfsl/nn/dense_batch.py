@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphfsl.episodes import LABELLED, Episode, Shapes, Topology, pad, unpad
-from graphfsl.kernels.affine import squared_norms
-from graphfsl.kernels.precision import widen
+from graphfsl.kernels import squared_norms, widen
+from graphfsl.kernels.devices import where_true
 from graphfsl.nn.conv.class_instance import InstanceToCategory
 
 
@@ -31,15 +31,11 @@ class DenseBatch:
         self.shots = episode.shots[..., None].to(self.x.dtype)
         self.present = (episode.class_ids >= 0)[..., None]
 
-        edge_index, counts = (
-            episode[LABELLED].edge_index,
-            (self.sizes, [s.ways for s in self.shapes]),
-        )
-        if len(set(self.shapes)) > 1:
-            rows = (torch.arange(len(n) * max(n), device=x.device).view(len(n), -1) for n in counts)
-            edge_index = torch.stack(
-                [unpad(r, n)[end] for r, n, end in zip(rows, counts, edge_index, strict=True)]
-            )
+        edge_index, ways = episode[LABELLED].edge_index, [shape.ways for shape in self.shapes]
+        if len(set(self.shapes)) > 1:  # the nodes' numbers move up by the filling before them
+            rows = where_true(self.real.flatten() > 0, sum(self.sizes))[edge_index[0]]
+            columns = where_true(self.present.flatten(), sum(ways))[edge_index[1]]
+            edge_index = torch.stack([rows, columns])
         self.edges = Topology(edge_index, self.x.shape[:2].numel(), num_targets=self.shots.numel())
 
     @cached_property
@@ -86,9 +82,8 @@ class DenseBatch:
         """The queries' rows of all episodes, in the order of a method's output."""
         if len(set(self.shapes)) == 1:
             return values[:, self.supports :].flatten(0, 1)
-        return torch.cat(
-            [v[s.supports : s.instances] for v, s in zip(values, self.shapes, strict=True)]
-        )
+        parts = zip(values, self.shapes, strict=True)
+        return torch.cat([rows[shape.supports : shape.instances] for rows, shape in parts])
 
     def pool(self, with_queries: bool) -> tuple[Callable[[Tensor], Tensor], Shapes]:
         """How to select the instances that may inform each other, and their shapes."""

@@ -14,9 +14,9 @@ from torch_geometric.utils import softmax as scatter_softmax
 
 from graphfsl.episodes import Topology
 from graphfsl.episodes.pairs import chunk_size, in_chunks
+from graphfsl.kernels import widen
 from graphfsl.kernels.affine import affine, working_type
 from graphfsl.kernels.compiling import fusable
-from graphfsl.kernels.precision import widen
 from graphfsl.nn.features import Features, SplitFeatures, joined
 from graphfsl.nn.pair_network import Maps, PairNetwork
 

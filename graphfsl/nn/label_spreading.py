@@ -8,7 +8,7 @@ from torch import Tensor
 
 from graphfsl.episodes import Topology
 from graphfsl.episodes.pairs import GRAM_ENTRIES_PER_EDGE, pair_products
-from graphfsl.kernels.affine import squared_norms
+from graphfsl.kernels import squared_norms
 from graphfsl.kernels.search import nearest
 
 _MOST_DENSE_NODES = 512

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphfsl.episodes import Episode, unpad
-from graphfsl.kernels.precision import full_precision, widen
+from graphfsl.kernels import full_precision, widen
 from graphfsl.nn.conv.class_instance import CategoryToInstance, InstanceToCategory
 from graphfsl.nn.dense_batch import DenseBatch
 from graphfsl.nn.shots import excess_noise
@@ -16,11 +16,9 @@ from graphfsl.nn.shots import excess_noise
 class CL2N(nn.Module):
     """Subtract the base classes' mean feature, then scale to unit length."""
 
-    centre: Tensor
-
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(channels))
+        self.centre = nn.Buffer(torch.zeros(channels))
 
     def fit(self, base: Tensor) -> None:
         """With no base examples, features are not centred."""

@@ -7,8 +7,8 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphfsl.kernels import widen
 from graphfsl.kernels.affine import affine, working_type
-from graphfsl.kernels.precision import widen
 
 Maps = list[tuple[Tensor, Tensor]]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from graphfsl.nn.conv.class_instance import CategoryConv
 from graphfsl.nn.fitted import Fitted
@@ -19,15 +19,11 @@ _MOST_CLASSES_TO_FIT = 300
 class SourceKernel(Fitted):
     r"""A kernel :math:`\sum_s w_s R_s(a, b)^{p_s}` and a ridge, fitted to base classes."""
 
-    shape: Tensor
-    ridge: Tensor
-    reliability: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("shape", torch.zeros(2, 0))
-        self.register_buffer("ridge", torch.tensor(-1.0))
-        self.register_buffer("reliability", torch.tensor(1.0))
+        self.shape = nn.Buffer(torch.zeros(2, 0))
+        self.ridge = nn.Buffer(torch.tensor(-1.0))
+        self.reliability = nn.Buffer(torch.tensor(1.0))
 
     def fit_kernel(self, related: Tensor, means: Tensor) -> None:
         """Weigh the sources so that each base class is best predicted from the others."""
@@ -64,15 +60,11 @@ class SourceKernel(Fitted):
 class VectorRegression(SourceKernel):
     """Predicts a class's mean, less the mean of all, from its unit vector and the base classes."""
 
-    vectors: Tensor
-    coefficients: Tensor
-    held_out: Tensor
-
     def __init__(self, vector_channels: int, channels: int) -> None:
         super().__init__()
-        self.register_buffer("vectors", torch.zeros(0, vector_channels))
-        self.register_buffer("coefficients", torch.zeros(0, channels))
-        self.register_buffer("held_out", torch.zeros(0, channels))
+        self.vectors = nn.Buffer(torch.zeros(0, vector_channels))
+        self.coefficients = nn.Buffer(torch.zeros(0, channels))
+        self.held_out = nn.Buffer(torch.zeros(0, channels))
         self.from_base = CategoryConv()
 
     @torch.no_grad()
@@ -114,13 +106,10 @@ class SourceWeights(Fitted):
     A source with no negative value goes under a square root first.
     """
 
-    root: Tensor
-    scale: Tensor
-
     def __init__(self, vector_channels: int) -> None:
         super().__init__()
-        self.register_buffer("root", torch.zeros(vector_channels, dtype=torch.bool))
-        self.register_buffer("scale", torch.ones(vector_channels))
+        self.root = nn.Buffer(torch.zeros(vector_channels, dtype=torch.bool))
+        self.scale = nn.Buffer(torch.ones(vector_channels))
 
     @torch.no_grad()
     def fit(self, vectors: Tensor, widths: Sequence[int], means: Tensor) -> None:

@@ -54,12 +54,10 @@ Value = TypeVar("Value")
 class Choice(nn.Module, Generic[Value]):
     """One of `values`: the first until `tune` is called. The choice is saved with the weights."""
 
-    place: Tensor
-
     def __init__(self, values: Sequence[Value]) -> None:
         super().__init__()
         self.values = list(values)
-        self.register_buffer("place", torch.tensor(0))
+        self.place = nn.Buffer(torch.tensor(0))
 
     @property
     def value(self) -> Value:

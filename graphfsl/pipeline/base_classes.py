@@ -1,7 +1,5 @@
 """The base classes: what a model is told besides its episodes."""
 
-import logging
-import re
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,46 +11,20 @@ from graphfsl.data import Dataset
 from graphfsl.data.dataset import NO_LABEL
 from graphfsl.data.splits import hold_out
 from graphfsl.data.weak import Weak, weak_rows
-from graphfsl.kernels.transfer import upload
+from graphfsl.kernels import upload
 from graphfsl.models import ClosedForm, Examples
 from graphfsl.models.stages import Coarse
 from graphfsl.pipeline.graphs import weak_splits
 from graphfsl.pipeline.inputs import DataLike
 from graphfsl.pipeline.pipeline import Pipeline
 from graphfsl.pipeline.rows import encode_rows
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.descriptions import descriptions, source_widths
-from knowledge.names import NameIndex, loose_key, singulars, words_of
+from knowledge.names import NameIndex, without
 from knowledge.relations import Relations
-
-log = logging.getLogger("graphfsl")
 
 _SHARED_ROWS = 0.1
 _MOST_VALUES = 2**26
-
-
-def without(names: Sequence[str], excluded: Collection[str]) -> list[str]:
-    """The names that are not an excluded one, whatever the case, numbering, plural or folder."""
-
-    def spellings(name: str) -> set[str]:
-        words = words_of(re.sub(r"^\d+[\W_]+(?=\D)", "", name))
-        return (
-            {loose_key(name), *("".join(form) for form in (words, *singulars(words)) if form)}
-            if words
-            else {name}
-        )
-
-    whole = set().union(*map(spellings, excluded))
-    leaves = set().union(*(spellings(name.rpartition("/")[2]) for name in excluded))
-    return [
-        name
-        for name in names
-        if not (
-            spellings(name) & leaves
-            if "/" not in name
-            else (spellings(name) | spellings(name.rpartition("/")[2])) & whole
-        )
-    ]
 
 
 def choose_base(data: Dataset, asked: Collection[str], other: Dataset | None) -> list[str]:
@@ -91,9 +63,8 @@ def base_examples(model: Pipeline, data: Dataset, weak: Sequence[Weak] = ()) -> 
             log.warning("Known classes that are not in the graph give no priors: %s", some(absent))
         base = base._replace(related=tensor(Relations.from_graph(graph, [], names).among_base))
     if traits.needs_class_vectors:
-        base = base._replace(
-            vectors=tensor(descriptions(graph, names)), widths=source_widths(graph)
-        )
+        vectors = tensor(descriptions(graph, names))
+        base = base._replace(vectors=vectors, widths=source_widths(graph))
     if traits.hierarchy != "none":
         x = torch.cat([base.x[:0], *(encode_rows(model, part.data, part.rows) for part in weak)])
         y = torch.cat([base.y[:0], *(tensor(part.coarse) for part in weak)])

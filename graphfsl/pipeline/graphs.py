@@ -1,6 +1,5 @@
 """The category graph that a method gets, and the weak examples that go with it."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,12 +8,10 @@ from graphfsl.data.graphs import build_graph
 from graphfsl.data.weak import with_weak_examples
 from graphfsl.encoders.text import with_text, with_words
 from graphfsl.models import ZERO_SHOT, Traits, find_method
-from knowledge.common.errors import InputError, some
+from knowledge.common.errors import InputError, log, some
 from knowledge.descriptions import described, refuse_undescribed
 from knowledge.graph import CategoryGraph
 from knowledge.names import NameIndex
-
-log = logging.getLogger("graphfsl")
 
 GraphLike = CategoryGraph | str | Path
 
@@ -124,9 +121,5 @@ def check_coarse_labels(data: Dataset, method: str, *, strict: bool = True) -> N
                 f"{some(inside)}. If {parent} is the class, move their photos up into it. If "
                 "they are the classes, move its own photos into them, or away."
             )
-    log.warning(
-        "%s cannot use the %d examples that are labelled only with a parent class: %s.",
-        method,
-        len(weak),
-        some(weak.classes),
-    )
+    message = "%s cannot use the %d examples that are labelled only with a parent class: %s."
+    log.warning(message, method, len(weak), some(weak.classes))

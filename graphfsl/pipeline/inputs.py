@@ -1,6 +1,5 @@
 """Bringing any data into the form that a model takes."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -22,9 +21,7 @@ from graphfsl.encoders.pretrained import (
     as_image_encoder,
     recorded_name,
 )
-from knowledge.common.errors import InputError, unknown_name
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import InputError, log, unknown_name
 
 DataLike = Dataset | str | Path
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from graphfsl.data import Dataset
 from graphfsl.encoders import make_encoder
-from graphfsl.kernels.precision import widen
+from graphfsl.kernels import widen
 from graphfsl.models import Problem, find_method, make_method, method_options
 from graphfsl.models.stages import trainable
 from graphfsl.models.zero_shot.decision import Decision

@@ -1,15 +1,12 @@
 """Checks and defaults that `train` and `evaluate` share."""
 
-import logging
 from math import inf
 from typing import get_args
 
 from graphfsl.episodes import Protocol
 from graphfsl.models import Method, find_method, methods
 from graphfsl.models.method import Task
-from knowledge.common.errors import InputError, some, unknown_name
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import InputError, log, some, unknown_name
 
 
 def resolve_mode(method: str, transductive: bool | None) -> bool:
@@ -53,11 +50,8 @@ def check_request(name: str, method: Method, protocol: Protocol) -> None:
         built = getattr(problem, size)
         too_many = size == "ways" and traits.fixed_ways and max(counts) > built
         if too_many or (traits.fixed_shots and counts != {built}):
-            free = [
-                n
-                for n, other in methods().items()
-                if "few-shot" in other.traits.tasks and not getattr(other.traits, f"fixed_{size}")
-            ]
+            others = {n: m.traits for n, m in methods().items() if "few-shot" in m.traits.tasks}
+            free = [n for n, other in others.items() if not getattr(other, f"fixed_{size}")]
             raise InputError(
                 f"This {name} run is limited to the {built} {size} that it was trained with, and "
                 f"cannot take {max(counts - {built})}. Train it again, or use a method without "

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from graphfsl.data import Dataset
-from graphfsl.kernels.memory import capacity
-from graphfsl.kernels.transfer import upload
+from graphfsl.kernels import capacity, upload
 from graphfsl.pipeline.pipeline import Pipeline
 from knowledge.common.progress import progress_bar
 

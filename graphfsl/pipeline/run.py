@@ -1,7 +1,6 @@
 """Run folders: all that prediction needs, written so that a kill never leaves half a file."""
 
 import json
-import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from graphfsl.pipeline.pipeline import Pipeline
 from graphfsl.pipeline.settings import FORMAT_VERSION, Settings
 from graphfsl.pipeline.tensor_files import load_tensors, save_tensors
 from graphfsl.runtime.fabric import make_fabric
-from knowledge.common.errors import InputError, reading
+from knowledge.common.errors import InputError, log, reading
 from knowledge.common.files import (
     is_partial,
     refuse_newer,
@@ -26,8 +25,6 @@ from knowledge.common.files import (
     write_text,
 )
 from knowledge.graph import CategoryGraph
-
-log = logging.getLogger("graphfsl")
 
 SETTINGS, WEIGHTS, CHECKPOINT = "run.json", "weights.safetensors", "checkpoint.safetensors"
 METRICS, CURVE, GRAPH = "metrics.jsonl", "curve.png", "graph.json"

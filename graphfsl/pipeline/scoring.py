@@ -56,14 +56,11 @@ def score_episodes(
             episode = sampler.sample(min(batch, episodes - start), start=start)
             forecast.note(time.monotonic(), start / episodes)
             with compiling(forecast.repays_compiling):
-                chance, best = (recorded if method.is_replayable(episode) else classify)(
-                    episode
-                ).max(1)
-            queries = episode.queries
+                predict = recorded if method.is_replayable(episode) else classify
+                chance, best = predict(episode).max(1)
+            queries, owner = episode.queries, episode.episode_of("instance")
             class_ids = [episode.class_id_of(queries, column) for column in (episode.answers, best)]
-            outcomes.append(
-                torch.stack([start + episode.episode_of("instance")[queries], *class_ids])
-            )
+            outcomes.append(torch.stack([start + owner[queries], *class_ids]))
             confidences.append(chance)
             show(start + batch)
 

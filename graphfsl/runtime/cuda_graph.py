@@ -1,6 +1,5 @@
 """CUDA graphs: work on episodes of a fixed shape is recorded once and then launched as a whole."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +8,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from graphfsl.kernels.compiling import is_compiling
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import log
 
 Work = Callable[[], Tensor]
 REPEATS_BEFORE_RECORDING = 5

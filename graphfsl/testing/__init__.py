@@ -4,14 +4,3 @@ from graphfsl.testing.contract import CHECKS, Subject, modes
 from graphfsl.testing.suite import check_method
 from graphfsl.testing.toy import toy_dataset, toy_graph
 from graphfsl.testing.zero_shot_contract import ZERO_SHOT_CHECKS, ZeroShotSubject
-
-__all__ = [
-    "CHECKS",
-    "ZERO_SHOT_CHECKS",
-    "Subject",
-    "ZeroShotSubject",
-    "check_method",
-    "modes",
-    "toy_dataset",
-    "toy_graph",
-]

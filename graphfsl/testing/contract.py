@@ -15,8 +15,8 @@ from torch_geometric.data import Batch
 from graphfsl.episodes import Episode, EpisodeSampler, PerQuery, Protocol
 from graphfsl.evaluation.evaluate import evaluate
 from graphfsl.models import Method, find_method
-from graphfsl.pipeline.run import Run
-from graphfsl.testing.toy import toy_dataset, toy_graph
+from graphfsl.pipeline import Run
+from graphfsl.testing.toy import CPU, toy_dataset, toy_graph
 from graphfsl.training.train import train
 
 _assert_near = partial(assert_close, atol=2e-3, rtol=1e-3)
@@ -35,21 +35,10 @@ class Subject:
     def __post_init__(self) -> None:
         self.data, self.traits = toy_dataset(), find_method(self.name).traits
         self.protocol = Protocol(ways=3, shots=3, queries=3, labelled=0.67)
-        self.run = train(
-            self.data,
-            method=self.name,
-            task="few-shot",
-            out=self.folder,
-            options=self.options,
-            graph=toy_graph(self.data) if self.traits.takes_graph else None,
-            transductive=self.transductive,
-            steps=self.steps,
-            batch=2,
-            validate_every=0,
-            device="cpu",
-            precision="32",
-            **vars(self.protocol),
-        )
+        given = {"method": self.name, "options": self.options, "transductive": self.transductive}
+        given |= {"graph": toy_graph(self.data), "steps": self.steps, **vars(self.protocol), **CPU}
+        given |= {"task": "few-shot", "batch": 2, "validate_every": 0}
+        self.run = train(self.data, out=self.folder, **given)
         self.traits = self.method.traits  # options may narrow them
 
     @property
@@ -97,7 +86,7 @@ def _check(function: Callable[[Subject], None]) -> Callable[[Subject], None]:
 
 @_check
 def learns_a_toy_task(subject: Subject) -> None:
-    accuracy = evaluate(subject.data, run=subject.run, episodes=30, precision="32").accuracy
+    accuracy = evaluate(subject.data, run=subject.run, episodes=30, **CPU).accuracy
     assert accuracy > 80, f"{accuracy:.1f}% on three well-separated classes"
 
 
@@ -105,17 +94,11 @@ def learns_a_toy_task(subject: Subject) -> None:
 def training_lowers_the_loss(subject: Subject) -> None:
     if not subject.run.settings.outcome.steps:
         return
-    untrained, settings = (
-        replace(subject, folder=subject.folder / "0", steps=0),
-        subject.run.settings,
-    )
+    untrained = replace(subject, folder=subject.folder / "0", steps=0)
+    settings = subject.run.settings
     sampler = subject.sampler(settings.training_protocol, "train", settings.problem.seed)
-    episode = sampler.sample(
-        min(60, subject.steps * settings.schedule.batch)
-    )  # it trained on these
-    before, after = (
-        cross_entropy(s.predict(episode), episode.answers) for s in (untrained, subject)
-    )
+    seen = sampler.sample(min(60, subject.steps * settings.schedule.batch))
+    before, after = (cross_entropy(s.predict(seen), seen.answers) for s in (untrained, subject))
     assert after < before, f"the loss went from {before:.4f} to {after:.4f}"
 
 
@@ -124,16 +107,13 @@ def is_fair_to_small_classes(subject: Subject) -> None:
     data, hits = toy_dataset(noise=1.3, per_class=60), torch.zeros(2)
     relations = subject.run.model.relations(data.classes)
     for pair in range(40):
-        small, large = (
-            torch.from_numpy(data.x[data.y == class_id]) for class_id in (pair, pair + 1)
-        )
+        small, large = (torch.from_numpy(data.x[data.y == c]) for c in (pair, pair + 1))
         columns = torch.tensor([pair % 2] + [1 - pair % 2] * 40)
         supports, queries = torch.cat([small[:1], large[:40]]), torch.cat([small[40:], large[40:]])
         episode = Episode.from_examples(supports, pair + columns, queries, relations=relations)
         hits += (subject.predict(episode).argmax(1).view(2, 20) == columns[:2, None]).sum(1) / 800
-    assert -0.25 < hits[1] - hits[0] < 0.15, (
-        f"recall {hits[0]:.0%} with 1 shot, {hits[1]:.0%} with 40"
-    )
+    few, many = hits.tolist()
+    assert -0.25 < many - few < 0.15, f"recall {few:.0%} with 1 shot, {many:.0%} with 40"
 
 
 @_check

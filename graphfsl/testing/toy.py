@@ -1,5 +1,7 @@
 """A small task that any working method solves."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -7,6 +9,8 @@ from graphfsl.data import SPLITS, Dataset
 from graphfsl.nn import class_means
 from knowledge.edge_table import attach, hierarchy_edges
 from knowledge.graph import CategoryGraph
+
+CPU: dict[str, Any] = {"device": "cpu", "precision": "32"}
 
 
 def toy_dataset(*, noise: float = 0.7, per_class: int = 24, seed: int = 0) -> Dataset:

@@ -14,8 +14,8 @@ from graphfsl.data import Dataset
 from graphfsl.data.zero_shot import is_test_row
 from graphfsl.evaluation.evaluate import evaluate
 from graphfsl.metrics.zero_shot import ZeroShotEvaluation
-from graphfsl.pipeline.run import Run
-from graphfsl.testing.toy import toy_dataset, toy_graph
+from graphfsl.pipeline import Run
+from graphfsl.testing.toy import CPU, toy_dataset, toy_graph
 from graphfsl.training.train import train
 
 
@@ -34,20 +34,11 @@ class ZeroShotSubject:
         self.run = self.train(self.data, "run")
 
     def train(self, data: Dataset, name: str) -> Run:
-        return train(
-            data,
-            method=self.name,
-            task="zero-shot",
-            out=self.folder / name,
-            options=self.options,
-            graph=self.graph,
-            steps=self.steps,
-            device="cpu",
-            precision="32",
-        )
+        given = {"method": self.name, "options": self.options, "graph": self.graph, **CPU}
+        return train(data, task="zero-shot", out=self.folder / name, steps=self.steps, **given)
 
     def evaluate(self, data: Dataset) -> ZeroShotEvaluation:
-        return evaluate(data, run=self.run, device="cpu", precision="32")
+        return evaluate(data, run=self.run, **CPU)
 
     def changed_test_rows(self, *, noise: bool) -> Dataset:
         """The data with scrambled test labels, and perhaps with noise for test features."""

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from graphfsl.data import Dataset, load_dataset
 from graphfsl.episodes import Protocol
-from graphfsl.pipeline.inputs import DataLike
+from graphfsl.pipeline import DataLike
 from graphfsl.pipeline.scoring import episodes_per_batch
 from graphfsl.pipeline.settings import Schedule
 from knowledge.common.errors import InputError, unknown_name

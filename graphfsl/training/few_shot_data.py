@@ -1,6 +1,5 @@
 """The episodes that few-shot stages learn from and are validated on. None has a test class."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,14 @@ from graphfsl.data.keyed import keyed_bits, keyed_integers
 from graphfsl.data.weak import Weak, weak_rows
 from graphfsl.encoders.augment import jitter
 from graphfsl.episodes import Episode, EpisodeSampler, Protocol
-from graphfsl.kernels.transfer import upload
+from graphfsl.kernels import upload
 from graphfsl.models import ClosedForm, Examples, LevelWise, MiniBatch, Stage
 from graphfsl.models.stages import Gradient, trainable
+from graphfsl.pipeline import Run
 from graphfsl.pipeline.base_classes import base_examples
 from graphfsl.pipeline.rows import Rows
-from graphfsl.pipeline.run import Run
 from graphfsl.pipeline.scoring import score_episodes
-from knowledge.common.errors import InputError
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import InputError, log
 
 _VALIDATION_EPISODES = 200
 

@@ -13,7 +13,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from graphfsl.models import Episodic, Update
 from graphfsl.models.stages import Gradient
-from graphfsl.pipeline.pipeline import Pipeline
+from graphfsl.pipeline import Pipeline
 from graphfsl.pipeline.tensor_files import Tensors
 from graphfsl.runtime.cuda_graph import CUDAGraph
 from graphfsl.runtime.fabric import seeded
@@ -86,10 +86,8 @@ class OptimiserStep:
         for scheduler in self._schedulers:
             scheduler.step()
         if processes > 1:
-            statistics = [
-                b for norm in self._norms for b in norm.buffers() if b.is_floating_point()
-            ]
-            for value in (loss, *statistics):
+            statistics = (b for norm in self._norms for b in norm.buffers())
+            for value in (loss, *filter(torch.is_floating_point, statistics)):
                 value.copy_(self.fabric.strategy.all_reduce(value.clone()))
         get_ema_multi_avg_fn(step / (step + _AVERAGE_RECENCY))(*self._tracked, None)
         return loss

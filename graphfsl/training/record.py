@@ -7,8 +7,8 @@ import numpy as np
 
 from graphfsl.data import Dataset
 from graphfsl.data.zero_shot import is_test_row
+from graphfsl.pipeline import Pipeline
 from graphfsl.pipeline.base_classes import choose_base
-from graphfsl.pipeline.pipeline import Pipeline
 from graphfsl.pipeline.settings import DataRecord
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from graphfsl.data import Dataset
 from graphfsl.data.zero_shot import with_extra_classes
 from graphfsl.models import method_options
+from graphfsl.pipeline import DataLike, Run
 from graphfsl.pipeline.graphs import for_hierarchy, graph_for
-from graphfsl.pipeline.inputs import DataLike
 from graphfsl.pipeline.requests import resolve_mode
-from graphfsl.pipeline.run import Run, read_settings
+from graphfsl.pipeline.run import read_settings
 from graphfsl.runtime.fabric import make_fabric
 from graphfsl.training.config import TrainingConfig
 from graphfsl.training.record import record_of

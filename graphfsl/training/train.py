@@ -1,6 +1,5 @@
 """`train`: from data and a method's name to a run folder."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,15 @@ from graphfsl.data.zero_shot import with_extra_classes, with_zero_shot_split
 from graphfsl.episodes import EpisodeSampler, Protocol
 from graphfsl.models import find_method, method_options
 from graphfsl.models.stages import trainable
+from graphfsl.pipeline import DataLike, Inputs, Pipeline, Run
 from graphfsl.pipeline.graphs import check_coarse_labels, for_hierarchy, graph_for
-from graphfsl.pipeline.inputs import DataLike, Inputs
-from graphfsl.pipeline.pipeline import Pipeline
 from graphfsl.pipeline.requests import (
     check_request,
     refuse_for_zero_shot,
     resolve_mode,
     resolve_task,
 )
-from graphfsl.pipeline.run import Run, is_run, refuse_to_overwrite
+from graphfsl.pipeline.run import is_run, refuse_to_overwrite
 from graphfsl.pipeline.settings import Settings
 from graphfsl.runtime.distributed import refuse_different
 from graphfsl.runtime.fabric import make_fabric, precision_of
@@ -30,10 +28,8 @@ from graphfsl.training.record import record_of
 from graphfsl.training.resume import reopen
 from graphfsl.training.trainer import DataModule, Trainer
 from graphfsl.training.zero_shot_data import zero_shot_data_modules
-from knowledge.common.errors import InputError
+from knowledge.common.errors import InputError, log
 from knowledge.descriptions import descriptions
-
-log = logging.getLogger("graphfsl")
 
 
 def train(data: DataLike | None = None, *, out: str | Path, **keywords: Any) -> Run:

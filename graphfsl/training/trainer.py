@@ -1,7 +1,6 @@
 """The trainer. It runs a method's stages, and owns budgets, validation and checkpoints."""
 
 import json
-import logging
 import math
 import time
 from collections.abc import Sequence
@@ -12,7 +11,8 @@ import torch
 from graphfsl.kernels.compiling import Forecast, compiling
 from graphfsl.models import ClosedForm
 from graphfsl.models.stages import Gradient
-from graphfsl.pipeline.run import CHECKPOINT, CURVE, DAMAGED, METRICS, Run
+from graphfsl.pipeline import Run
+from graphfsl.pipeline.run import CHECKPOINT, CURVE, DAMAGED, METRICS
 from graphfsl.pipeline.settings import Outcome
 from graphfsl.pipeline.tensor_files import Tensors
 from graphfsl.runtime.distributed import all_gather, broadcast_state
@@ -22,11 +22,9 @@ from graphfsl.training.curve import draw_curve
 from graphfsl.training.few_shot_data import FewShotDataModule
 from graphfsl.training.optimiser_step import OptimiserStep
 from graphfsl.training.zero_shot_data import ZeroShotDataModule
-from knowledge.common.errors import InputError, reading
+from knowledge.common.errors import InputError, log, reading
 from knowledge.common.files import write_text
 from knowledge.common.progress import progress_bar
-
-log = logging.getLogger("graphfsl")
 
 _STEPS_PER_LOG_LINE = 10
 _SECONDS_PER_CHECKPOINT = 30
@@ -176,9 +174,8 @@ class Trainer:
         if accuracy is None:
             return
         best = -1 if position.best_accuracy is None else position.best_accuracy
-        position.validations_since_best = (
-            0 if accuracy > best else position.validations_since_best + 1
-        )
+        since = position.validations_since_best + 1
+        position.validations_since_best = 0 if accuracy > best else since
         if accuracy >= best:
             position.best_accuracy, position.best_step = accuracy, position.step
             optimiser.keep_as_best()

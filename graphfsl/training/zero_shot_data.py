@@ -1,6 +1,5 @@
 """What a zero-shot method learns from: first with validation classes as unseen, then anew."""
 
-import logging
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,15 +11,13 @@ from graphfsl.data import Dataset
 from graphfsl.data.keyed import keyed_integers
 from graphfsl.data.splits import hold_out
 from graphfsl.data.zero_shot import is_test_row, seen_first
-from graphfsl.kernels.transfer import upload
+from graphfsl.kernels import upload
 from graphfsl.models import ClosedForm, Examples, MiniBatch, Stage
 from graphfsl.models.stages import Coarse, Gradient, Validation
-from graphfsl.pipeline.rows import encode_rows
-from graphfsl.pipeline.run import Run
+from graphfsl.pipeline import Run, encode_rows
 from graphfsl.pipeline.scoring import Scored
+from knowledge.common.errors import log
 from knowledge.descriptions import descriptions, source_widths
-
-log = logging.getLogger("graphfsl")
 
 _MOST_TO_CHECK = 2000
 _VALIDATION_SHARE, _CALIBRATION_SHARE = 0.2, 0.1

@@ -1,14 +1,13 @@
 """The folder of results that can be computed again."""
 
 import hashlib
-import logging
 import os
 from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import log
 
 
 def cache_folder() -> Path:

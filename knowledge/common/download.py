@@ -6,11 +6,9 @@ from pathlib import Path
 
 from knowledge.common.archives import unpack_tar
 from knowledge.common.cache import cache_folder
-from knowledge.common.errors import InputError, reading
+from knowledge.common.errors import InputError, log, reading
 from knowledge.common.files import refuse_unwritable
 from knowledge.common.progress import console
-
-log = logging.getLogger("graphfsl")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
-"""The one error that bad input raises."""
+"""The one error that bad input raises, and the one logger."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+log = logging.getLogger("graphfsl")
 
 
 class InputError(ValueError):

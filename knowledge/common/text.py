@@ -2,13 +2,10 @@
 
 import csv
 import io
-import logging
 from pathlib import Path
 
 from knowledge.common.archives import open_zip
-from knowledge.common.errors import InputError, reading
-
-log = logging.getLogger("graphfsl")
+from knowledge.common.errors import InputError, log, reading
 
 MAX_BYTES = 200_000_000
 WORKBOOKS = (".xlsx", ".xlsm")

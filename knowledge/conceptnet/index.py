@@ -1,6 +1,5 @@
 """One language of ConceptNet as sorted arrays, built once and cached."""
 
-import logging
 import os
 from array import array
 from bisect import bisect_left
@@ -12,11 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from knowledge.common.cache import cache_path, warn_of_unwritable_cache
-from knowledge.common.errors import InputError, reading
+from knowledge.common.errors import InputError, log, reading
 from knowledge.common.files import WriteError, replacing
 from knowledge.conceptnet.readers import REMEDY, read_assertions, relation_name
-
-log = logging.getLogger("graphfsl")
 
 _INDEX_VERSION = 1
 

@@ -1,16 +1,13 @@
 """The part of ConceptNet that connects a set of terms."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from knowledge.common.errors import InputError, unknown_name
+from knowledge.common.errors import InputError, log, unknown_name
 from knowledge.conceptnet.index import ConceptNet
 from knowledge.parts import Concept, Edge, is_negative
-
-log = logging.getLogger("graphfsl")
 
 # These tell how a word is formed or used, not what the thing is like.
 _ABOUT_WORDS = ("DerivedFrom", "Etymologically", "ExternalURL", "FormOf", "dbpedia/")

@@ -24,17 +24,20 @@ from graphfsl import (
 from graphfsl.episodes import (
     DESCRIBES,
     LABELLED,
-    LINKED,
     RELATED,
-    RELATION,
-    REV_LINKED,
-    REV_RELATION,
     CandidateClasses,
     Complete,
     NearestNeighbours,
     PerQuery,
 )
-from graphfsl.episodes.edges import CONCEPT_EDGE_TYPES, EDGE_TYPES
+from graphfsl.episodes.edges import (
+    CONCEPT_EDGE_TYPES,
+    EDGE_TYPES,
+    LINKED,
+    RELATION,
+    REV_LINKED,
+    REV_RELATION,
+)
 from graphfsl.testing import toy_graph
 from knowledge.neighbourhoods import RELATIONS
 from tests.episodes.test_sampler import assert_same

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from graphfsl.kernels import search
-from graphfsl.kernels.affine import affine, products
+from graphfsl.kernels import products, search
+from graphfsl.kernels.affine import affine
 
 
 @pytest.mark.parametrize("leaky", [False, True])

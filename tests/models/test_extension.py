@@ -12,7 +12,7 @@ import torch_geometric.transforms as T
 from torch_geometric.loader import DataLoader
 
 import graphfsl
-from graphfsl.episodes import LABELLED, NEAR, Complete, Shape, complete
+from graphfsl.episodes import LABELLED, NEAR, Complete
 from graphfsl.models import registry
 from graphfsl.nn.metric import prototype_logits
 from graphfsl.testing import check_method
@@ -87,9 +87,3 @@ def test_pygs_loader_workers_and_transforms(toy):
     assert batch[NEAR].num_edges == sum(shape.instances**2 for shape in plain.shapes)
     assert batch["category", "rev_labelled", "instance"].num_edges == plain[LABELLED].num_edges
     assert torch.equal(prototype_logits(batch.x, batch), prototype_logits(plain.x, plain))
-
-
-def test_a_missing_extra_gives_its_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch_sparse", None)
-    with pytest.raises(graphfsl.InputError, match="pip install --no-build-isolation torch-scatter"):
-        complete((Shape(2, 2, 0, 1),)).to_sparse_tensor()

@@ -11,8 +11,8 @@ from torch.testing import assert_close
 import graphfsl
 from benchmarks.trials import shuffled
 from graphfsl import EpisodeSampler, FewShotClassifier, InputError, Problem, Protocol
-from graphfsl.episodes import NEAR, RELATED, REV_LINKED
-from graphfsl.episodes.edges import EDGE_TYPES
+from graphfsl.episodes import NEAR, RELATED
+from graphfsl.episodes.edges import EDGE_TYPES, REV_LINKED
 from graphfsl.models import registry
 from graphfsl.nn import MultiHeadSAGEConv
 from graphfsl.testing import check_method, toy_graph

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from graphfsl import Problem, evaluate
 from graphfsl.models import Examples
 from graphfsl.models.zero_shot.decision import Decision
-from graphfsl.models.zero_shot.dgp import _clustered
+from graphfsl.models.zero_shot.dgp import 
 from graphfsl.models.zero_shot.dus import DUS
 from graphfsl.models.zero_shot.dus_vae import PowerSpherical, VonMisesFisher, wasserstein
 from graphfsl.models.zero_shot.eszsl import ESZSL
@@ -129,8 +129,8 @@ def test_dense_propagation_by_hand():
 
 
 def test_clustering_gives_a_tree():
-    above = _clustered(torch.tensor([[0.0], [10], [1], [12]]))
-    assert above.int().tolist() == [[0, 0, 1], [0, 0, 1], [0, 0, 0], *[[1, 0, 1], [0, 1, 1]] * 2]
+    above = clustered(np.array([[0.0], [10], [1], [12]]))
+    assert above.astype(int).tolist() == [[0, 0, 1], [0, 0, 1], [0, 0, 0], *[[1, 0, 1], [0, 1, 1]] * 2]
 
 
 def test_attention_heads_by_hand():

@@ -105,7 +105,6 @@ def test_sparse_tensor_input():
     adj_t = torch_sparse.SparseTensor(row=edge_index[1], col=edge_index[0], sparse_sizes=(9, 9))
     expected = conv(x, edge_index, edges(x, edge_index))
     assert_close(conv(x, adj_t, edges(x, adj_t)), expected)
-    assert Topology(edge_index, 9).to_sparse_tensor().to_dense().equal(adj_t.to_dense())
 
 
 def test_softmax_and_sums_equal_torch_scatter():

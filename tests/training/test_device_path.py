@@ -56,7 +56,7 @@ class Recorder(TorchDispatchMode):
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
     """Only on a CPU does one_hot check its input, and only there are uploads free."""
-    from graphfsl.kernels import transfer
+    from graphfsl.kernels import devices
 
     def one_hot(index, classes):
         return (index[..., None] == torch.arange(classes)).long()
@@ -66,7 +66,7 @@ def as_on_a_gpu(monkeypatch):
             return torch.as_tensor(values)
 
     monkeypatch.setattr(torch.nn.functional, "one_hot", one_hot)
-    monkeypatch.setattr(transfer, "upload", upload)
+    monkeypatch.setattr(devices, "upload", upload)
     monkeypatch.setattr("graphfsl.episodes.construction.upload", upload)
 
 

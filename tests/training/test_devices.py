@@ -9,7 +9,7 @@ from lightning_fabric import Fabric
 
 import graphfsl
 from graphfsl import FewShotClassifier, evaluate, train
-from graphfsl.kernels import memory, transfer
+from graphfsl.kernels import devices
 from graphfsl.models.few_shot import pairwise
 from graphfsl.runtime import cuda_graph
 from graphfsl.runtime import fabric as hardware
@@ -59,8 +59,8 @@ def gpu(monkeypatch):
     with PretendGPU(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*CUDA is not available")
         yield options
-    memory.capacity.cache_clear()
-    transfer._constant.cache_clear()
+    devices.capacity.cache_clear()
+    devices._constant.cache_clear()
 
 
 class Properties:

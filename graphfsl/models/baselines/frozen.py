@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from graphfsl.episodes import Episode, unpad
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 from graphfsl.models.method import Method, Problem, Traits
 from graphfsl.models.stages import ClosedForm, Stage
 from graphfsl.nn import CL2N, DenseBatch, NearestMean

@@ -70,7 +70,6 @@ class LaplacianShot(OnCentredFeatures):
         cosine = cosine.masked_fill(batch.shots.mT == 0, -torch.inf)
         member = F.one_hot(cosine.argmax(2), means.shape[1]) * counted
         size = member.sum(1)[..., None]
-        moved = (
-            (member * (self.rectify_sharpness * cosine).softmax(2)).mT @ points / size.clamp(min=1)
-        )
+        weight = member * (self.rectify_sharpness * cosine).softmax(2)
+        moved = weight.mT @ points / size.clamp(min=1)
         return query, torch.where(size > 0, moved, means)

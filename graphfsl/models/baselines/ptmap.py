@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from graphfsl.kernels.affine import products
+from graphfsl.kernels import products
 from graphfsl.models.baselines.frozen import OnFrozenFeatures
 from graphfsl.models.method import Problem
 from graphfsl.models.registry import register
@@ -63,12 +63,8 @@ class PTMap(OnFrozenFeatures):
             centre = counted.mT @ support / counted.sum(1, True)
             support = F.normalize(support - centre, dim=2)
             # A lone query would be centred to nothing.
-            query = (
-                F.normalize(
-                    query - torch.where(count > 1, query.sum(1, True) / count, centre), dim=2
-                )
-                * real
-            )
+            centre = torch.where(count > 1, query.sum(1, True) / count, centre)
+            query = F.normalize(query - centre, dim=2) * real
 
         # Means are mixtures of the class sums and the queries, whose Gram matrix is small at first.
         basis = torch.cat([labels.mT @ support, query], 1)

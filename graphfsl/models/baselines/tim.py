@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from graphfsl.episodes import pad
-from graphfsl.kernels.affine import products
+from graphfsl.kernels import products
 from graphfsl.models.baselines.frozen import OnFrozenFeatures
 from graphfsl.models.method import Problem
 from graphfsl.models.registry import register
@@ -100,8 +100,7 @@ class TIM(OnFrozenFeatures):
             if self.metric == "euclidean":
                 return pull.addcmul_(weights, by_logit.sum(2, True), value=-1)
             length = weights.norm(dim=2, keepdim=True).clamp_(min=1e-12)
-            return pull.addcmul_(weights, (pull * weights).sum(2, True) / length**2, value=-1).div_(
-                length
-            )
+            along = (pull * weights).sum(2, True) / length**2
+            return pull.addcmul_(weights, along, value=-1).div_(length)
 
         return gradient

@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 
 from graphfsl.episodes import LABELLED, Episode, pad, unpad
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 from graphfsl.models.few_shot.cmgnn_nodes import MetaKnowledge, mixup, mixup_draws
 from graphfsl.models.few_shot.dpgn import DPGN
 from graphfsl.models.few_shot.edge_method import Share
@@ -129,16 +129,11 @@ class CMGNN(PairwiseMethod):
             meta = self.meta_nodes(episode)
             columns = torch.eye(episode.ways, dtype=meta.dtype, device=meta.device)
             labels = torch.cat([columns[:count] for count in ways])
-            distance = (
-                self._distance(self._with_blends(graph, episode), meta) if self.training else 0.0
-            )
-            node_weight = 1.0
+            distance = self._distance(graph, meta, episode) if self.training else 0.0
+            weight = 1.0
             if self.regression is not None:
-                graph, meta = self._exchange(graph, meta, episode)
-                node_weight = self.meta_weight()
-            return self._with_blends(graph, episode).joined_by(
-                meta, labels, ways, node_weight
-            ), distance
+                (graph, meta), weight = self._exchange(graph, meta, episode), self.meta_weight()
+            return self._with_blends(graph, episode).joined_by(meta, labels, ways, weight), distance
 
     def _with_blends(self, graph: LabelledGraph, episode: Episode) -> LabelledGraph:
         if not self.mixup:
@@ -151,8 +146,9 @@ class CMGNN(PairwiseMethod):
         node_weight = 1.0 if self.blend_weight is None else self.blend_weight()
         return graph.joined_by(*mixup(graph, counts, draws), counts, node_weight)
 
-    def _distance(self, graph: LabelledGraph, meta: Tensor) -> Tensor:
+    def _distance(self, graph: LabelledGraph, meta: Tensor, episode: Episode) -> Tensor:
         """The mean squared distance from visual nodes to the meta nodes of their classes."""
+        graph = self._with_blends(graph, episode)
         taught = graph.truth.sum(1)
         sizes, ways = zip(*((shape.instances, shape.ways) for shape in graph.shapes), strict=True)
         own = unpad(self.to_instance(pad(meta, ways), pad(graph.truth, sizes)), sizes)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphfsl.data.keyed import keyed_bits, keyed_uniform
-from graphfsl.kernels.transfer import constant, groups
+from graphfsl.kernels import constant, groups
 from graphfsl.models.few_shot.labelled_graph import LabelledGraph
 
 

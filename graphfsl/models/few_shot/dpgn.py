@@ -57,14 +57,12 @@ class DPGN(EdgeMethod):
         embedding_loss: NonNegativeFloat = 1.0,
         learning_rate: PositiveFloat = 2e-3,
     ) -> None:
-        super().__init__(
-            problem, neighbours, metric_start, edge_loss, embedding_loss, learning_rate
-        )
+        super().__init__(problem, neighbours, metric_start, edge_loss)
+        self.embedding_loss, self.learning_rate = embedding_loss, learning_rate
         self.slots, width = problem.ways * problem.shots, hidden_channels
         rates = [dropout] * (generations - 1) + [0.0]
-        self.project = (
-            nn.Identity() if problem.channels == width else nn.Linear(problem.channels, width)
-        )
+        channels = problem.channels
+        self.project = nn.Identity() if channels == width else nn.Linear(channels, width)
         self.first_edges = EdgeBlock(width, squared, dropout)
         self.point_edges = nn.ModuleList(EdgeBlock(width, squared, rate) for rate in rates)
         # The last generation's distribution graph feeds only the paper's loss.
@@ -76,13 +74,10 @@ class DPGN(EdgeMethod):
         if metric_start:
             self.cosines = nn.ModuleList(CosineScore(3.3, 0.3) for _ in rates)
             self.agreements = nn.ModuleList(CosineScore(1.2, 1.0) for _ in fed)
-            self.likenesses = nn.ModuleList(
-                CosineScore(2 if g else 6, 1.0) for g in range(len(fed))
-            )
-            self.shifts = nn.ModuleList(
-                MeanShift(1.8, 0.4, 0.1) if g else MeanShift(1.2, 1.6, 1.1)
-                for g in range(generations - 1)
-            )
+            sharpness = [6, *[2] * len(fed)][: len(fed)]
+            self.likenesses = nn.ModuleList(CosineScore(value, 1.0) for value in sharpness)
+            steps = [(1.2, 1.6, 1.1), *[(1.8, 0.4, 0.1)] * generations][: generations - 1]
+            self.shifts = nn.ModuleList(MeanShift(*step) for step in steps)
             self.start_corrections_at_zero()
 
     def propagate(self, graph: LabelledGraph, with_loss: bool) -> Propagated:
@@ -96,10 +91,8 @@ class DPGN(EdgeMethod):
         loss, into_queries = z.new_zeros(()), topology.query_edges
 
         for g, point_edges in enumerate(self.point_edges):
-            bias, last = (
-                self.cosines[g](z, graph) if self.metric_start else None,
-                g == generations - 1,
-            )
+            bias = self.cosines[g](z, graph) if self.metric_start else None
+            last = g == generations - 1
             if last and not with_loss:
                 bias = None if bias is None else bias[into_queries]
                 return Propagated(point_edges(x, topology.into_queries, edges[into_queries], bias))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from graphfsl.episodes import Episode
 from graphfsl.episodes.pairs import pair_products
-from graphfsl.kernels.precision import widen
+from graphfsl.kernels import widen
 from graphfsl.models.few_shot.labelled_graph import LabelledGraph
 from graphfsl.models.few_shot.pairwise import PairwiseMethod
 from graphfsl.models.method import Problem
@@ -41,17 +41,10 @@ class EdgeMethod(PairwiseMethod):
     """A subclass defines `propagate`. Queries take the vote of their edges from labelled nodes."""
 
     def __init__(
-        self,
-        problem: Problem,
-        neighbours: int,
-        metric_start: bool,
-        edge_loss: float,
-        embedding_loss: float,
-        learning_rate: float,
+        self, problem: Problem, neighbours: int, metric_start: bool, edge_loss: float
     ) -> None:
         super().__init__(problem, neighbours)
         self.metric_start, self.edge_loss = metric_start, edge_loss
-        self.embedding_loss, self.learning_rate = embedding_loss, learning_rate
         self.normalise, self.vote = CL2N(problem.channels), LabelVote()
         self.confidence = LearnableScalar(1.0, positive=True) if metric_start else None
 
@@ -124,9 +117,8 @@ class MeanShift(nn.Module):
         pull = torch.where(graph.is_labelled, self.labelled(), self.unlabelled())[:, None]
         edge_weight = edge_weight * graph.source_weight
         near = self.gather(z, graph.topology, row_share(edge_weight, graph.topology))
-        mean = graph.episode_sum(z * graph.node_weight[:, None]) / graph.episode_sum(
-            graph.node_weight[:, None]
-        )
+        weight = graph.node_weight[:, None]
+        mean = graph.episode_sum(z * weight) / graph.episode_sum(weight)
         away = (self.centring() * mean).index_select(0, graph.owner)
         return F.normalize(z.addcmul(graph.evenness, pull * near - away), dim=1)
 
@@ -136,10 +128,8 @@ class CosineScore(torch.nn.Module):
 
     def __init__(self, sharpness: float, threshold: float) -> None:
         super().__init__()
-        self.sharpness, self.threshold = (
-            LearnableScalar(sharpness, positive=True),
-            LearnableScalar(threshold),
-        )
+        self.sharpness = LearnableScalar(sharpness, positive=True)
+        self.threshold = LearnableScalar(threshold)
 
     def forward(self, z: Tensor, graph: LabelledGraph) -> Tensor:
         return self.sharpness() * (pair_products(z, graph.topology) - self.threshold())

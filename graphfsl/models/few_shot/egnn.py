@@ -51,16 +51,13 @@ class EGNN(EdgeMethod):
         embedding_loss: NonNegativeFloat = 1.0,
         learning_rate: PositiveFloat = 2e-3,
     ) -> None:
-        super().__init__(
-            problem, neighbours, metric_start, edge_loss, embedding_loss, learning_rate
-        )
+        super().__init__(problem, neighbours, metric_start, edge_loss)
+        self.embedding_loss, self.learning_rate = embedding_loss, learning_rate
         inputs = [problem.channels] + [hidden_channels] * (layers - 1)
         widths = [factor * hidden_channels for factor in (2, 2, 1, 1)]
         self.convs = nn.ModuleList(EdgeLabelConv(width, hidden_channels) for width in inputs)
-        self.updates = nn.ModuleList(
-            EdgeLabelUpdate(hidden_channels, widths, dropout * (depth < layers - 1))
-            for depth in range(layers)
-        )
+        rates = [dropout] * (layers - 1) + [0.0]
+        self.updates = nn.ModuleList(EdgeLabelUpdate(hidden_channels, widths, r) for r in rates)
         if metric_start:
             pull = 2.5 if problem.transductive else 0.0  # a lone query has no crowd to join
             later = [MeanShift(pull, pull, 0.0) for _ in range(layers - 1)]

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from graphfsl.data.keyed import keyed_uniform
 from graphfsl.episodes import Episode, Oracle, Topology, complete, nearest_neighbours, per_query
 from graphfsl.episodes.pairs import pair_products
-from graphfsl.kernels.precision import widen
+from graphfsl.kernels import widen
 from graphfsl.models.few_shot.gnn_active import LabelRequest
 from graphfsl.models.few_shot.pairwise import PairwiseMethod
 from graphfsl.models.method import Problem, Traits
 from graphfsl.models.registry import register
 from graphfsl.models.stages import Stage, fit_cl2n_first
-from graphfsl.nn import CL2N, GraphConv, LabelVote, MLPDistance, SplitFeatures, embedding_loss
+from graphfsl.nn import CL2N, GraphConv, LabelVote, MLPDistance, SplitFeatures
 from graphfsl.nn.shots import equal_weights
 from knowledge.common.errors import InputError
 
@@ -66,9 +66,8 @@ class GNN(PairwiseMethod):
         self.blank = 1 / problem.ways if unknown_label == "uniform" else 0.0
         self.embedding_loss, self.learning_rate = embedding_loss, learning_rate
 
-        *hidden, last = (
-            problem.channels + problem.ways + depth * hidden_channels for depth in range(layers + 1)
-        )
+        first = problem.channels + problem.ways
+        *hidden, last = (first + depth * hidden_channels for depth in range(layers + 1))
         self.normalise = CL2N(problem.channels)
         self.edges = nn.ModuleList(MLPDistance(width, widths) for width in hidden)
         self.convs = nn.ModuleList(GraphConv(width, hidden_channels) for width in hidden)
@@ -160,12 +159,8 @@ class GNN(PairwiseMethod):
         asked, place = instance[nodes].unique(return_inverse=True)
         class_ids = episode.class_ids[episode.episode_of("instance")[instance[nodes]]]
         answer = class_ids == oracle(episode["instance"].row[asked])[place, None]
-        return labels.index_add(
-            0, nodes, F.pad(answer, (0, labels.shape[1] - episode.ways)) * gate[:, None]
-        )
-
-    def loss(self, episode: Episode) -> Tensor:
-        return super().loss(episode) + embedding_loss(episode, self.embedding_loss)
+        answer = F.pad(answer, (0, labels.shape[1] - episode.ways))
+        return labels.index_add(0, nodes, answer * gate[:, None])
 
     def stages(self, encoder: nn.Module) -> list[Stage]:
         stages = super().stages(encoder)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
 from graphfsl.episodes import Topology
-from graphfsl.kernels.precision import widen
+from graphfsl.kernels import widen
 from graphfsl.nn import linear, softmax
 from graphfsl.nn.features import Features, joined
 

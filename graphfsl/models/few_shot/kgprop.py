@@ -10,7 +10,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from graphfsl.episodes import Episode
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 from graphfsl.models.few_shot.kgprop_prior import ClassPrior
 from graphfsl.models.few_shot.kgprop_refinement import Refinement
 from graphfsl.models.few_shot.kgprop_space import BaseClassSpace
@@ -124,16 +124,15 @@ class KGProp(Method):
     def solve(self, batch: DenseBatch) -> Solution:
         shots, present = batch.shots, batch.present
         shown = (shots > 0).to(shots.dtype)
-        root = self.space.root
+        root: Tensor = self.space.root
         if not len(self.space.means):
             root = looks_rectified(batch.x * batch.labels.sum(2, keepdim=True))[:, None, None]
         points = self._whiten(to_sphere(batch.x, root))
         means = batch.class_means(points)
 
         scalars = self.scalars(self._evidence(batch, points, means))
-        points = F.normalize(
-            points - scalars["centring"].sigmoid() * batch.over_classes(means), dim=2
-        )
+        centre = scalars["centring"].sigmoid() * batch.over_classes(means)
+        points = F.normalize(points - centre, dim=2)
         means, variance = batch.class_means(points), batch.variance(points)
         base = F.normalize(self._whiten(self.space.means), dim=1)
         messages, knowledge = self.prior(batch, means, base, scalars)

@@ -1,7 +1,7 @@
 """Messages between category nodes: where related classes say that a class should lie."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from graphfsl.nn import CategoryConv, DenseBatch
 from graphfsl.nn.regression import SourceKernel
@@ -20,15 +20,13 @@ class ClassPrior(SourceKernel):
     Unlike attention, these edge weights discount base classes that repeat each other.
     """
 
-    related: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("related", torch.zeros(0, 0, 0))
+        self.related = nn.Buffer(torch.zeros(0, 0, 0))
         self.conv = CategoryConv()
 
     def fit(self, related: Tensor | None, means: Tensor) -> None:
-        self.related = means.new_zeros(0, 0, 0) if related is None else related
+        self.keep(related=means.new_zeros(0, 0, 0) if related is None else related)
         self.fit_kernel(self.related, means)
 
     def forward(
@@ -61,9 +59,8 @@ class ClassPrior(SourceKernel):
         residual, from_base = means - batch.over_classes(means), total[..., :0]
         if usable.any():
             among = self.noisy_kernel(self.related[usable][:, usable])
-            from_base = batch.by_class(
-                torch.linalg.solve(among, self.kernel(related[:, usable]).T).T
-            )
+            weights = torch.linalg.solve(among, self.kernel(related[:, usable]).T)
+            from_base = batch.by_class(weights.T)
             prior = self.conv(base[usable] - base[usable].mean(0), from_base)
             prior = prior - scalars["prior_centring"].sigmoid() * batch.over_classes(prior)
             trust = agreement(prior, means)
@@ -72,9 +69,8 @@ class ClassPrior(SourceKernel):
             total, from_base = share * prior, share * from_base
             residual = residual - trust * (prior - batch.over_classes(prior))
 
-        from_peers = self._leave_one_out(
-            batch, 1 + scalars["peer_noise"].exp() / (batch.shots + 1e-4)
-        )
+        noise = scalars["peer_noise"].exp() / (batch.shots + 1e-4)
+        from_peers = self._leave_one_out(batch, 1 + noise)
         peers = self.conv(residual * shown, from_peers)
         share = shown * _cautious(agreement(peers, residual)) * scalars["peers"] / shots
         share = share + (1 - shown) * scalars["blind_peers"].exp()

@@ -6,8 +6,7 @@ from torch_geometric.utils import scatter
 
 from graphfsl.episodes import Shapes, Topology, nearest_neighbours, pad, unpad
 from graphfsl.episodes.pairs import pair_products
-from graphfsl.kernels.affine import products
-from graphfsl.kernels.transfer import groups
+from graphfsl.kernels import groups, products
 from graphfsl.nn import NeighbourSum
 from graphfsl.nn.scalars import Scalars
 
@@ -93,9 +92,7 @@ class Refinement(nn.Module):
         usual = scatter(cosine, target, reduce="mean")
         variance = scatter((cosine - usual[target]).square(), episode, reduce="mean")
         scale = (variance + 1e-4).sqrt()[episode]
-        edge = {
-            name: scalars[name].flatten()[episode] for name in scalars if name.startswith("edge_")
-        }
+        edge = {k: v.flatten()[episode] for k, v in scalars.items() if k.startswith("edge_")}
         score = edge["edge_bias"] + edge["edge_cosine"] * 5 * cosine
         for name, end in (("edge_source", source), ("edge_target", target)):
             score = score + edge[name] * (cosine - usual[end]) / scale

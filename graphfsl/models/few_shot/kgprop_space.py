@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from graphfsl.nn import Fitted, class_means
 from graphfsl.nn.whitening import looks_rectified, main_axes, to_sphere, whiten
@@ -13,34 +13,28 @@ _MOST_AXES = 384
 class BaseClassSpace(Fitted):
     """The base classes' means and within-class scatter, on the unit sphere."""
 
-    root: Tensor
-    means: Tensor
-    axes: Tensor
-    variance: Tensor
-    scarcity: Tensor
-
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.register_buffer("root", torch.tensor(False))
-        self.register_buffer("means", torch.zeros(0, channels))
-        self.register_buffer("axes", torch.zeros(channels, 0))
-        self.register_buffer("variance", torch.zeros(0))
-        self.register_buffer("scarcity", torch.tensor(0.0))
+        self.root = nn.Buffer(torch.tensor(False))
+        self.means = nn.Buffer(torch.zeros(0, channels))
+        self.axes = nn.Buffer(torch.zeros(channels, 0))
+        self.variance = nn.Buffer(torch.zeros(0))
+        self.scarcity = nn.Buffer(torch.tensor(0.0))
 
     @torch.no_grad()
     def fit(self, x: Tensor, y: Tensor) -> None:
         """`y` numbers the classes from 0. With no examples, the space is left as it is."""
         width = x.shape[1]
-        self.means, self.axes, self.variance = x[:0], x[:0].T, x.new_zeros(0)
         if not len(x):
+            self.keep(means=x, axes=x.T, variance=x.new_zeros(0))
             return
-        self.root = looks_rectified(x)
+        self.keep(root=looks_rectified(x))
         x = to_sphere(x, self.root)
-        self.means = class_means(x, y)
+        self.keep(means=class_means(x, y))
         residual = x - self.means[y]
-        self.axes, variance = main_axes(residual, _MOST_AXES)
-        self.variance = variance * width / residual.square().sum().clamp(min=1e-12)
-        self.scarcity = x.new_tensor(width / max(1, len(x) - len(self.means)))
+        axes, variance = main_axes(residual, _MOST_AXES)
+        self.keep(axes=axes, variance=variance * width / residual.square().sum().clamp(min=1e-12))
+        self.scarcity.fill_(width / max(1, len(x) - len(self.means)))
 
     @property
     def evidence(self) -> float:
@@ -65,6 +59,5 @@ class BaseClassSpace(Fitted):
         if not len(self.means):
             return x
         x = x - self.evidence * self.means.mean(0)
-        return F.normalize(
-            whiten(x, self.axes, self.variance / (floor + self.scarcity), power), dim=-1
-        )
+        variance = self.variance / (floor + self.scarcity)
+        return F.normalize(whiten(x, self.axes, variance, power), dim=-1)

@@ -9,17 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphfsl.episodes import (
-    Episode,
-    Shapes,
-    Topology,
-    complete,
-    nearest_neighbours,
-    per_query,
-)
+from graphfsl.episodes import Episode, Shapes, Topology, complete, nearest_neighbours, per_query
 from graphfsl.episodes.construction import with_labelled
 from graphfsl.episodes.pairs import pair_products
-from graphfsl.kernels.transfer import groups
+from graphfsl.kernels import groups
 from graphfsl.nn.shots import equal_weights, fewest_shots
 
 
@@ -79,9 +72,8 @@ class LabelledGraph:
 
     def _select(self, nodes: Tensor, **changes: Any) -> "LabelledGraph":
         by_node = ("x", "labels", "truth", "node_weight")
-        return replace(
-            self, **changes, **{k: getattr(self, k).index_select(0, nodes) for k in by_node}
-        )
+        changes |= {key: getattr(self, key).index_select(0, nodes) for key in by_node}
+        return replace(self, **changes)
 
     @cached_property
     def topology(self) -> Topology:
@@ -114,9 +106,8 @@ class LabelledGraph:
     @cached_property
     def evenness(self) -> Tensor:
         """1 for a node whose episode has equal shots or many unlabelled nodes, else less."""
-        unlabelled, total_weight = self.episode_sum(
-            torch.stack([~self.is_labelled, self.node_weight], 1)
-        ).T
+        counted = torch.stack([~self.is_labelled, self.node_weight], 1)
+        unlabelled, total_weight = self.episode_sum(counted).T
         equal = fewest_shots(self.shots)[:, 0] / self.shots.amax(1)
         return equal.lerp(torch.ones_like(equal), (unlabelled - 1) / total_weight)[self.owner, None]
 
@@ -139,7 +130,5 @@ class LabelledGraph:
         counts = base[source] * base[target] * ~self.is_given
         agree = pair_products(self.truth, topology)
         terms = ((counts * agree, same), (counts * (1 - agree), 1 - same))
-        losses = (
-            -(w * p.clamp(min=1e-12).log()).sum() / w.sum().clamp(min=1e-12) for w, p in terms
-        )
-        return torch.stack(list(losses)).sum()
+        losses = [(w * p.clamp(min=1e-12).log()).sum() / w.sum().clamp(min=1e-12) for w, p in terms]
+        return -torch.stack(losses).sum()

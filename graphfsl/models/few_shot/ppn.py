@@ -9,8 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from graphfsl.episodes import Episode, unpad
-from graphfsl.kernels.affine import squared_distances
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision, squared_distances
 from graphfsl.models.few_shot.ppn_parents import PrototypeBuffer, parent_trust
 from graphfsl.models.method import Method, Problem, Traits
 from graphfsl.models.registry import register
@@ -41,7 +40,6 @@ class PPN(Method):
     """
 
     traits = Traits(hierarchy="training")
-    scale: Tensor
 
     def __init__(
         self,
@@ -63,14 +61,11 @@ class PPN(Method):
         self.propagation = PrototypePropagation(problem.channels, hidden_channels, hops)
         self.propagation.explain = False  # its edges are not the episode's
         self.nearest_mean = NearestMean()
-        self.parent_shots = LearnableScalar(
-            1.0 if self.traits.hierarchy == "all" else 0.3, positive=True
-        )
-        self.confidence, self.coarse_confidence = (
-            LearnableScalar(1.0, positive=True),
-            LearnableScalar(1.0, positive=True),
-        )
-        self.register_buffer("scale", torch.tensor(1.0))
+        shots = 1.0 if self.traits.hierarchy == "all" else 0.3
+        self.parent_shots = LearnableScalar(shots, positive=True)
+        self.confidence = LearnableScalar(1.0, positive=True)
+        self.coarse_confidence = LearnableScalar(1.0, positive=True)
+        self.scale = nn.Buffer(torch.tensor(1.0))
 
     def stages(self, encoder: nn.Module) -> list[Stage]:
         frozen = not trainable(encoder)
@@ -109,10 +104,8 @@ class PPN(Method):
                 share = torch.full_like(share, self.own_share)
             checks = self.check_parents and len(leaf) > 0
             if checks:
-                trust = F.pad(
-                    self._trust(episode, own, is_parent), (0, 0, len(buffer.means), 0), value=1
-                )
-                share = 1 - trust * (1 - share)
+                trust = self._trust(episode, own, is_parent)
+                share = 1 - F.pad(trust, (0, 0, len(buffer.means), 0), value=1) * (1 - share)
             nodes = self.propagation(torch.cat([buffer.means, own]), edge_index, share)
             base, leaves = nodes.split([len(buffer.means), len(own)])
             kept = batch.by_class(share[len(base) :])
@@ -121,10 +114,10 @@ class PPN(Method):
             if checks:
                 closeness = closeness + self._one_shot_noise(batch, own, kept)
             absent = closeness.isneginf()
-            logits = (
-                self.scale * self.confidence() * closeness.masked_fill(absent, 0)
-            ).masked_fill(absent, -torch.inf)
-        return unpad(logits, [shape.queries for shape in episode.shapes]), base
+            logits = self.scale * self.confidence() * closeness.masked_fill(absent, 0)
+        return unpad(
+            logits.masked_fill(absent, -torch.inf), [s.queries for s in batch.shapes]
+        ), base
 
     def _trust(self, episode: Episode, own: Tensor, is_parent: Tensor) -> Tensor:
         nodes = (self.buffer.counts[: len(self.buffer.level)] > 0).nonzero()[:, 0]
@@ -140,9 +133,8 @@ class PPN(Method):
         """
         distance = squared_distances(own[None], self.buffer.means[self.buffer.counts > 0][None])
         variance = batch.over_classes(batch.by_class(distance[0].amin(1, keepdim=True)))
-        return (
-            excess_noise(variance, batch.shots, kept.square()) * (batch.shots.amax(1, True) == 1)
-        ).mT
+        excess = excess_noise(variance, batch.shots, kept.square())
+        return (excess * (batch.shots.amax(1, True) == 1)).mT
 
     @torch.no_grad()
     def _parents(self, episode: Episode, own: Tensor) -> Tensor:
@@ -175,12 +167,9 @@ class PPN(Method):
         with full_precision(weak.x):
             distance = squared_distances(weak.x[None], prototypes[nodes][None])[0]
         score = (-self.scale * self.coarse_confidence() * distance)[example]
-        losses = F.cross_entropy(
-            score.masked_fill(~rivals, -torch.inf), y[example], reduction="none"
-        )
-        _, group, size = (owner * (len(level) + 1) + level[weak.y[example]]).unique(
-            return_inverse=True, return_counts=True
-        )
+        losses = F.cross_entropy(score.where(rivals, -torch.inf), y[example], reduction="none")
+        episode_level = owner * (len(level) + 1) + level[weak.y[example]]
+        _, group, size = episode_level.unique(return_inverse=True, return_counts=True)
         return loss + self.coarse_loss * (losses / size[group]).sum() / len(episode.shapes)
 
 

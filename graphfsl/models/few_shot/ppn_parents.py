@@ -2,7 +2,8 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
+from torch_geometric.utils import scatter
 
 from graphfsl.nn import Fitted
 
@@ -28,9 +29,8 @@ def parent_trust(own: Tensor, coarse: Tensor, is_parent: Tensor, episode: Tensor
     """
     centre, links = coarse.mean(0), is_parent.sum(1, keepdim=True)
     cosine = F.normalize(own - centre, dim=1) @ F.normalize(coarse - centre, dim=1).T
-    match = (
-        _SHARPNESS * cosine / cosine.std(1, correction=0, keepdim=True).clamp(min=1e-6)
-    ).softmax(1)
+    spread = cosine.std(1, correction=0, keepdim=True).clamp(min=1e-6)
+    match = (_SHARPNESS * cosine / spread).softmax(1)
     ratio = len(coarse) * (match * is_parent).sum(1, keepdim=True) / links.clamp(min=1)
     linked = (links > 0).to(own)
 
@@ -55,19 +55,14 @@ class PrototypeBuffer(Fitted):
         parents: As `above`, for the lowest ancestors that have means.
     """
 
-    means: Tensor
-    counts: Tensor
-    above: Tensor
-    level: Tensor
-    parents: Tensor
-
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.register_buffer("means", torch.zeros(0, channels))
-        self.register_buffer("counts", torch.zeros(0))
-        self.register_buffer("level", torch.zeros(0, dtype=torch.long))
-        for name in ("above", "parents"):
-            self.register_buffer(name, torch.zeros(0, 0, dtype=torch.bool))
+        self.means = nn.Buffer(torch.zeros(0, channels))
+        self.counts = nn.Buffer(torch.zeros(0))
+        self.level = nn.Buffer(torch.zeros(0, dtype=torch.long))
+        self.above, self.parents = (
+            nn.Buffer(torch.zeros(0, 0, dtype=torch.bool)) for _ in range(2)
+        )
 
     @torch.no_grad()
     def fit(self, x: Tensor, node: Tensor, above: Tensor, level: Tensor) -> None:
@@ -78,16 +73,13 @@ class PrototypeBuffer(Fitted):
         beneath = (above[coarse:] & (counts[:coarse] == 0)).T.to(x)
         for values in (sums, counts):
             values[:coarse] += beneath @ values[coarse:]
-        self.keep(
-            means=sums / counts.clamp(min=1)[:, None], counts=counts, above=above, level=level
-        )
+        self.keep(means=sums / counts.clamp(min=1)[:, None], counts=counts, above=above)
+        self.keep(level=level)
         self.keep(parents=self.lowest_known(above))
 
     def lowest_known(self, ancestors: Tensor) -> Tensor:
         """Of each row's ancestors [rows, coarse], those with means that are above no other."""
         known = ancestors & (self.counts[: len(self.level)] > 0)
         row, node = known.nonzero().T
-        higher = self.counts.new_zeros(known.shape).index_add_(
-            0, row, self.above[node].to(self.counts)
-        )
+        higher = scatter(self.above[node].to(self.counts), row, 0, len(known))
         return known & (higher == 0)

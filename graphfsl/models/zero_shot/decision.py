@@ -20,15 +20,11 @@ class Decision(nn.Module):
         sharpness: What scales the seen scores, the unseen scores and the margin into logits.
     """
 
-    threshold: Tensor
-    acceptance: Tensor
-    sharpness: Tensor
-
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("threshold", torch.tensor(0.0))
-        self.register_buffer("acceptance", torch.tensor(1.0))
-        self.register_buffer("sharpness", torch.ones(3))
+        self.threshold = nn.Buffer(torch.tensor(0.0))
+        self.acceptance = nn.Buffer(torch.tensor(1.0))
+        self.sharpness = nn.Buffer(torch.ones(3))
 
     def forward(self, scores: Tensor, seen: int, margin: Tensor) -> Tensor:
         """Logits [n, classes], whose largest is the decision."""

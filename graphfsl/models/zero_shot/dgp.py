@@ -11,6 +11,7 @@ from graphfsl.models.registry import register
 from graphfsl.models.stages import ClosedForm, Examples, MiniBatch, Stage, Update, adam
 from graphfsl.models.zero_shot.semantic_space import SemanticSpace
 from graphfsl.nn import DensePropagation, Fitted
+from knowledge.taxonomy import clustered
 
 
 @register("dgp")
@@ -26,9 +27,6 @@ class DGP(Method, Fitted):
 
     traits = ZERO_SHOT
     default_steps = 6000
-    nodes: Tensor
-    upward: Tensor
-    distance: Tensor
 
     def __init__(
         self,
@@ -46,9 +44,8 @@ class DGP(Method, Fitted):
         self.space = SemanticSpace(problem.channels, problem.vector_channels, channels)
         self.from_below = DensePropagation(problem.vector_channels, hidden_channels)
         self.from_above = DensePropagation(hidden_channels, self.space.width)
-        self.register_buffer("nodes", torch.zeros(0))
-        for name in ("upward", "distance"):
-            self.register_buffer(name, torch.zeros(0, dtype=torch.long))
+        self.nodes = nn.Buffer(torch.zeros(0))
+        self.upward, self.distance = (nn.Buffer(torch.zeros(0, dtype=torch.long)) for _ in range(2))
 
     def stages(self, encoder: nn.Module) -> list[Stage]:
         def loss(_: Examples) -> Tensor:
@@ -56,17 +53,19 @@ class DGP(Method, Fitted):
             return gap.square().sum(1).mean() / 2
 
         optimizer = adam(self.parameters(), self.learning_rate, weight_decay=self.weight_decay)
-        return [
-            ClosedForm(self._fit_base),
-            MiniBatch(updates=[Update(loss, optimizer)], batch_size=1),
-        ]
+        regress = MiniBatch(updates=[Update(loss, optimizer)], batch_size=1)
+        return [ClosedForm(self._fit_base), regress]
 
     def _fit_base(self, base: Examples) -> None:
         """Nodes are the coarse classes, with their descendants' mean vector, then the classes."""
         assert base.coarse is not None
         self.space.fit(*base.described)
         vectors, above = F.normalize(self.space.conditions, dim=1), base.coarse.above
-        above = (above if above.any() else _clustered(vectors)).to(vectors)
+        above = (
+            above.to(vectors)
+            if above.any()
+            else vectors.new_tensor(clustered(vectors.cpu().numpy()))
+        )
         coarse = above.shape[1]
         between = above @ above[:coarse]
         ends = above.nonzero().T
@@ -87,16 +86,3 @@ class DGP(Method, Fitted):
     def score(self, x: Tensor) -> Tensor:
         seen = F.normalize(self.space.means, dim=1)
         return self.space(x) @ torch.cat([seen, self.classifiers()[len(seen) :]]).T
-
-
-def _clustered(vectors: Tensor) -> Tensor:
-    """Which of Ward's clusters lie above each cluster and then each class."""
-    from scipy.cluster.hierarchy import linkage
-
-    count = len(vectors)
-    merges = linkage(vectors.cpu().double().numpy(), "ward")[:, :2].astype(int).tolist()
-    above = torch.zeros(2 * count - 1, count - 1, dtype=torch.bool)
-    for cluster, children in reversed(list(enumerate(merges))):
-        above[children] = above[count + cluster].clone()
-        above[children, cluster] = True
-    return above.roll(count - 1, 0)

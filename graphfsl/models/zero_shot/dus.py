@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 from graphfsl.models.method import ZERO_SHOT, Method, Problem
 from graphfsl.models.registry import make_method, methods, register
 from graphfsl.models.stages import ClosedForm, Examples, MiniBatch, Stage, Update, adam, trainable

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributions import Beta
 
-from graphfsl.kernels.precision import full_precision, widen
+from graphfsl.kernels import full_precision, widen
 from graphfsl.nn.transport import sinkhorn
 
 Family = Literal["power", "vmf"]

@@ -8,7 +8,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 from graphfsl.models.method import ZERO_SHOT, Method, Problem
 from graphfsl.models.registry import register
 from graphfsl.models.stages import ClosedForm, Examples, Stage
@@ -31,7 +31,6 @@ class ESZSL(Method, Fitted):
     """
 
     traits = replace(ZERO_SHOT, works_untrained=True)
-    weight: Tensor
 
     def __init__(
         self,
@@ -42,10 +41,9 @@ class ESZSL(Method, Fitted):
     ) -> None:
         super().__init__(problem)
         first = [feature_ridge] if feature_ridge else _FEATURE_RIDGES
-        self.ridges = Choice(
-            list(product(first, [vector_ridge] if vector_ridge else _VECTOR_RIDGES))
-        )
-        self.register_buffer("weight", torch.zeros(problem.channels, 0))
+        second = [vector_ridge] if vector_ridge else _VECTOR_RIDGES
+        self.ridges = Choice(list(product(first, second)))
+        self.weight = nn.Buffer(torch.zeros(problem.channels, 0))
 
     def stages(self, encoder: nn.Module) -> list[Stage]:
         return [ClosedForm(self.solve)]

@@ -4,9 +4,9 @@ from itertools import product
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 from graphfsl.models.method import Problem
 from graphfsl.models.stages import Examples
 from graphfsl.models.zero_shot.semantic_space import SemanticSpace
@@ -29,13 +29,11 @@ class PredictedPrototypes(Fitted):
             means, to tell their examples from all other classes.
     """
 
-    directions: Tensor
-
     def __init__(self, problem: Problem, most_channels: int) -> None:
         super().__init__()
         self.space = SemanticSpace(problem.channels, problem.vector_channels, most_channels)
         self.setting = Choice(list(product(_HUB_PENALTIES, _SEEN_GAINS)))
-        self.register_buffer("directions", torch.zeros(0))
+        self.directions = nn.Buffer(torch.zeros(0))
 
     @torch.no_grad()
     def fit(self, base: Examples) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from graphfsl.kernels.precision import full_precision, widen
+from graphfsl.kernels import full_precision, widen
 from graphfsl.nn import Fitted, class_means
 from graphfsl.nn.regression import SourceWeights, VectorRegression
 from graphfsl.nn.whitening import looks_rectified, main_axes, to_sphere, whiten
@@ -30,27 +30,18 @@ class SemanticSpace(Fitted):
         hubness: How close the examples of other seen classes come to each predicted mean.
     """
 
-    root: Tensor
-    centre: Tensor
-    projection: Tensor
-    vectors: Tensor
-    vector_axes: Tensor
-    vector_variance: Tensor
-    conditions: Tensor
-    means: Tensor
-    predicted: Tensor
-    hubness: Tensor
-
     def __init__(self, channels: int, vector_channels: int, most_channels: int) -> None:
         super().__init__()
         self.width = min(channels, most_channels)
         self.regression = VectorRegression(vector_channels, self.width)
         self.sources = SourceWeights(vector_channels)
-        self.register_buffer("root", torch.tensor(False))
-        for name in ("centre", "projection", "vectors", "means", "predicted", "hubness"):
-            self.register_buffer(name, torch.zeros(0))
-        for name in ("conditions", "vector_axes", "vector_variance"):
-            self.register_buffer(name, torch.zeros(0))
+        self.root = nn.Buffer(torch.tensor(False))
+        self.centre, self.projection, self.vectors, self.means, self.predicted, self.hubness = (
+            nn.Buffer(torch.zeros(0)) for _ in range(6)
+        )
+        self.conditions, self.vector_axes, self.vector_variance = (
+            nn.Buffer(torch.zeros(0)) for _ in range(3)
+        )
 
     @torch.no_grad()
     def fit(self, x: Tensor, y: Tensor, vectors: Tensor, widths: Sequence[int] = ()) -> Tensor:

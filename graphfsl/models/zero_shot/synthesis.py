@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphfsl.kernels.precision import widen
+from graphfsl.kernels import widen
 from graphfsl.models.stages import ClosedForm, Examples, MiniBatch, Update, adam
 from graphfsl.models.zero_shot.semantic_space import SemanticSpace
 

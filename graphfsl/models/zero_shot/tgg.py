@@ -55,9 +55,6 @@ class TGG(Method, Fitted):
         exemptions={"training_lowers_the_loss": "it trains on zero-shot episodes"},
     )
     default_steps = 1200
-    real: Tensor
-    made: Tensor
-    made_centres: Tensor
 
     def __init__(
         self,
@@ -91,8 +88,7 @@ class TGG(Method, Fitted):
         )
         widths = ((hidden_channels, half) * aggregation, (half, half // 2) * gcn)
         self.network = RelationGraph(width, *widths, aggregator)
-        for name in ("real", "made", "made_centres"):
-            self.register_buffer(name, torch.zeros(0))
+        self.real, self.made, self.made_centres = (nn.Buffer(torch.zeros(0)) for _ in range(3))
 
     def stages(self, encoder: nn.Module) -> list[Stage]:
         space, fill, rate = self.means.space, ClosedForm(self._synthesise), self.learning_rate
@@ -105,9 +101,8 @@ class TGG(Method, Fitted):
             share=1,
             refresh=fill,
         )
-        update = Update(
-            self._episode_loss, adam(self.network.parameters(), rate, weight_decay=5e-4)
-        )
+        optimizer = adam(self.network.parameters(), rate, weight_decay=5e-4)
+        update = Update(self._episode_loss, optimizer)
         episodic = MiniBatch(updates=[update], batch_size=_QUERIES, prepare=space)
         return [ClosedForm(self._fit_base), fill, generating, fill, episodic]
 
@@ -117,9 +112,8 @@ class TGG(Method, Fitted):
 
     def _synthesise(self, base: Examples) -> None:
         """Seen classes get synthetic features too, so that they can stand in for unseen ones."""
-        draws = self.synthesis.draws(
-            self.means.space, self.problem.seed, self.means.space.predicted
-        )
+        space = self.means.space
+        draws = self.synthesis.draws(space, self.problem.seed, space.predicted)
         self.keep(made=draws[:, :_STORED], made_centres=draws.mean(1))
 
     def _bank(self, is_real: Tensor, slots: Tensor) -> Bank:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphfsl.episodes import Episode
-from graphfsl.kernels.precision import full_precision
+from graphfsl.kernels import full_precision
 from graphfsl.models.zero_shot.semantic_space import SemanticSpace
 from graphfsl.nn.shots import signal_share
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphfsl.episodes import Topology
-from graphfsl.kernels.precision import full_precision, widen
+from graphfsl.kernels import full_precision, widen
 from graphfsl.models.zero_shot.tgg_bank import Bank
 from graphfsl.nn import LearnableScalar, MultiHeadSAGEConv, NeighbourSum, PairScore
 from graphfsl.nn.conv.multi_head_sage import Aggregator
@@ -66,10 +66,8 @@ class RelationGraph(nn.Module):
             if isinstance(kernel, PairScore):
                 kernel.start_at_zero(_CORRECTION_GAIN)
         self.sharpness = nn.ModuleList(LearnableScalar(5.0, positive=True) for _ in sizes)
-        self.readout_sharpness, self.spreading = (
-            LearnableScalar(20.0, positive=True),
-            LearnableScalar(-4.0),
-        )
+        self.readout_sharpness = LearnableScalar(20.0, positive=True)
+        self.spreading = LearnableScalar(-4.0)
         self.gather = NeighbourSum()
 
     def forward(self, bank: Bank, queries: Tensor) -> Relation:

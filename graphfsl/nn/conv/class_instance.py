@@ -5,10 +5,9 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn.inits import zeros
-from torch_geometric.typing import PairTensor
+from torch_geometric.typing import OptTensor, PairTensor
 
-from graphfsl.kernels.affine import products, squared_distances
-from graphfsl.kernels.precision import widen
+from graphfsl.kernels import products, squared_distances, widen
 from graphfsl.nn.conv.neighbour_sum import NeighbourSum
 from graphfsl.nn.functional import Graph, Nodes, as_topology, edge_weights, row_share
 
@@ -24,7 +23,7 @@ class InstanceToCategory(NeighbourSum):
         give [categories, channels], with zeros for a category without edges.
     """
 
-    def forward(self, x: Nodes, edge_index: Graph, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(self, x: Nodes, edge_index: Graph, edge_weight: OptTensor = None) -> Tensor:
         topology = as_topology(edge_index, x)
         weight = edge_weights(edge_weight, topology).to(widen(x[0][:0]).dtype)
         return super().forward(x, topology, row_share(weight, topology))
@@ -87,8 +86,8 @@ class CategoryConv(NeighbourSum):
         self,
         x: Nodes,
         edge_index: Graph,
-        edge_weight: Tensor | None = None,
-        edge_attr: Tensor | None = None,
+        edge_weight: OptTensor = None,
+        edge_attr: OptTensor = None,
     ) -> Tensor:
         if self.source_logits is not None and edge_attr is not None:
             edge_weight = edge_attr @ self.source_logits.softmax(0)

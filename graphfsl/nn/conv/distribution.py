@@ -6,6 +6,7 @@ Self-loops are not stored: a node's own weight is what its edges leave of 1.
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_geometric.typing import OptTensor
 
 from graphfsl.episodes import Topology
 from graphfsl.nn.conv.edge_labels import FLOOR
@@ -44,8 +45,8 @@ class EdgeBlock(NeighbourSum):
         self,
         x: Nodes,
         edge_index: Graph,
-        edge_weight: Tensor | None = None,
-        edge_bias: Tensor | None = None,
+        edge_weight: OptTensor = None,
+        edge_bias: OptTensor = None,
     ) -> Tensor:
         topology = as_topology(edge_index, x)
         score = self.score(x, topology, edge_bias)
@@ -72,7 +73,7 @@ class DistributionUpdate(NeighbourSum):
         self.lin = nn.Linear(2 * supports, supports)
 
     def forward(  # type: ignore[override]
-        self, distribution: Tensor, edge_index: Graph, edge_weight: Tensor | None, slots: Nodes
+        self, distribution: Tensor, edge_index: Graph, edge_weight: OptTensor, slots: Nodes
     ) -> Tensor:
         topology = as_topology(edge_index, slots)
         sent, own = ends(slots, topology)
@@ -95,7 +96,7 @@ class PointUpdate(NeighbourSum):
         super().__init__()
         self.network = node_network(2 * channels, 2 * channels, channels)
 
-    def forward(self, x: Nodes, edge_index: Graph, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(self, x: Nodes, edge_index: Graph, edge_weight: OptTensor = None) -> Tensor:
         topology = as_topology(edge_index, x)
         (sent, own), weight = ends(x, topology), edge_weights(edge_weight, topology)
         mean = self.neighbour_sum(sent, topology, row_share(weight, topology))

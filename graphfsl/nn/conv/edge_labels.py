@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch_geometric.typing import OptTensor
 
 from graphfsl.episodes import Topology
 from graphfsl.nn.conv.mlp_distance import PairScore
@@ -33,7 +34,7 @@ class EdgeLabelConv(NeighbourSum):
         super().__init__()
         self.network = node_network(3 * in_channels, 2 * out_channels, out_channels)
 
-    def forward(self, x: Nodes, edge_index: Graph, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(self, x: Nodes, edge_index: Graph, edge_weight: OptTensor = None) -> Tensor:
         topology = as_topology(edge_index, x)
         (sent, own), same = ends(x, topology), edge_weights(edge_weight, topology)
         means = (
@@ -66,8 +67,8 @@ class EdgeLabelUpdate(NeighbourSum):
         self,
         x: Nodes,
         edge_index: Graph,
-        edge_weight: Tensor | None = None,
-        edge_bias: Tensor | None = None,
+        edge_weight: OptTensor = None,
+        edge_bias: OptTensor = None,
     ) -> Tensor:
         topology = as_topology(edge_index, x)
         score, same = self.score(x, topology, edge_bias), edge_weights(edge_weight, topology)

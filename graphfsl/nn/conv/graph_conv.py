@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_geometric.typing import OptTensor
 
 from graphfsl.nn.conv.neighbour_sum import NeighbourSum
 from graphfsl.nn.features import Features, SplitFeatures, linear
@@ -26,7 +27,7 @@ class GraphConv(NeighbourSum):
         self.lin = nn.Linear(2 * in_channels, out_channels)
 
     def forward(
-        self, x: Features | Nodes, edge_index: Graph, edge_weight: Tensor | None = None
+        self, x: Features | Nodes, edge_index: Graph, edge_weight: OptTensor = None
     ) -> Tensor:
         topology, halves = as_topology(edge_index, x), self.lin.weight.chunk(2, 1)
         if isinstance(x, Tensor | SplitFeatures):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import OptTensor
 
 from graphfsl.nn.features import Features
 from graphfsl.nn.functional import Graph, Nodes, as_topology, score_pairs, softmax
@@ -50,7 +51,7 @@ class PairScore(MessagePassing):
         self.network.reset_parameters()
 
     def forward(
-        self, x: Features | Nodes, edge_index: Graph, edge_bias: Tensor | None = None
+        self, x: Features | Nodes, edge_index: Graph, edge_bias: OptTensor = None
     ) -> Tensor:
         score = score_pairs(x, as_topology(edge_index, x), self.compare, self.network)
         return self.gain * score if edge_bias is None else edge_bias.add(score, alpha=self.gain)
@@ -74,7 +75,7 @@ class MLPDistance(PairScore):
     """
 
     def forward(
-        self, x: Features | Nodes, edge_index: Graph, edge_bias: Tensor | None = None
+        self, x: Features | Nodes, edge_index: Graph, edge_bias: OptTensor = None
     ) -> Tensor:
         topology = as_topology(edge_index, x)
         return softmax(super().forward(x, topology, edge_bias), topology)

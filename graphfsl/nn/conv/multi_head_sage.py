@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import aggr
+from torch_geometric.typing import OptTensor
 
 from graphfsl.nn.conv.neighbour_sum import NeighbourSum
 from graphfsl.nn.functional import Graph, Nodes, as_topology, edge_weights, ends, softmax
@@ -44,7 +45,7 @@ class MultiHeadSAGEConv(NeighbourSum):
             )
             self.after = nn.Linear(out_channels, out_channels, bias=False)
 
-    def forward(self, x: Nodes, edge_index: Graph, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(self, x: Nodes, edge_index: Graph, edge_weight: OptTensor = None) -> Tensor:
         topology = as_topology(edge_index, x)
         (senders, own), weight = ends(x, topology), edge_weights(edge_weight, topology)
         source, target, sent = topology.edge_index[0], topology.target, self.sent(senders)

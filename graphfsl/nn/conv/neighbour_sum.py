@@ -7,11 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import reset
-from torch_geometric.typing import OptPairTensor
+from torch_geometric.typing import OptPairTensor, OptTensor
 from torch_geometric.utils import spmm
 
 from graphfsl.episodes import Topology
-from graphfsl.kernels.precision import full_precision, widen
+from graphfsl.kernels import full_precision, widen
 from graphfsl.nn.functional import Graph, Nodes, as_topology, edge_weights
 
 
@@ -33,7 +33,7 @@ class NeighbourSum(MessagePassing):
         for part in self.children():
             reset(part)
 
-    def forward(self, x: Nodes, edge_index: Graph, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(self, x: Nodes, edge_index: Graph, edge_weight: OptTensor = None) -> Tensor:
         source = x[0] if isinstance(x, tuple) else x
         matrix: Any = edge_index
         if getattr(matrix, "layout", None) == torch.strided and matrix.is_floating_point():
