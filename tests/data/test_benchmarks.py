@@ -93,7 +93,7 @@ def test_mini_imagenet(tmp_path):
     data = load_dataset("mini-imagenet", root=tmp_path)
     assert data.classes == ["n00532829", "n01532829", "n02532829"]
     assert data.class_split == ["train", "val", "test"] and data.x.shape == (6, 84, 84, 3)
-    with pytest.raises(InputError, match=r"--root.*train\.csv"):
+    with pytest.raises(InputError, match=r"`root`.*train\.csv"):
         load_dataset("mini-imagenet")
 
 

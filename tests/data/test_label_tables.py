@@ -95,7 +95,7 @@ def test_workbooks(table, tmp_path):
     ("text", "message"),
     [
         ("pic,kind,colour\n0.png,a,red\n1.png,b,blue", "columns are: pic, kind, colour.*columns="),
-        ("photo,kind\n7,a\n8,b", "columns are: photo, kind.*--root"),
+        ("photo,kind\n7,a\n8,b", "columns are: photo, kind.*`root`"),
         ("before,after,label\n0.png,1.png,a", "several columns of images: before, after"),
         ("file,cat,dog\n0.png,1,1\n1.png,0,1", "line 2: cat, dog are all marked"),
         ("id,pic,label\n0,1,a\n1,0,b", "several columns of images: id, pic"),

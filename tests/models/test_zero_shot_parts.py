@@ -7,7 +7,6 @@ from torch.testing import assert_close
 from graphfsl import Problem, evaluate
 from graphfsl.models import Examples
 from graphfsl.models.zero_shot.decision import Decision
-from graphfsl.models.zero_shot.dgp import 
 from graphfsl.models.zero_shot.dus import DUS
 from graphfsl.models.zero_shot.dus_vae import PowerSpherical, VonMisesFisher, wasserstein
 from graphfsl.models.zero_shot.eszsl import ESZSL
@@ -18,6 +17,7 @@ from graphfsl.nn import DensePropagation, MultiHeadSAGEConv
 from graphfsl.nn.label_spreading import spread_labels
 from graphfsl.testing import toy_graph
 from knowledge.graph_similarity import structural_similarity
+from knowledge.taxonomy import clustered
 
 PROBLEM = Problem(channels=6, vector_channels=4, classes=7, task="zero-shot")
 
@@ -130,7 +130,12 @@ def test_dense_propagation_by_hand():
 
 def test_clustering_gives_a_tree():
     above = clustered(np.array([[0.0], [10], [1], [12]]))
-    assert above.astype(int).tolist() == [[0, 0, 1], [0, 0, 1], [0, 0, 0], *[[1, 0, 1], [0, 1, 1]] * 2]
+    assert above.astype(int).tolist() == [
+        [0, 0, 1],
+        [0, 0, 1],
+        [0, 0, 0],
+        *[[1, 0, 1], [0, 1, 1]] * 2,
+    ]
 
 
 def test_attention_heads_by_hand():
