@@ -1,6 +1,6 @@
 """The learned heads against their dense baselines, on 384-d features at the papers' widths.
 
-Our times are whole steps of the fit loop, with sampling and graph building. The baseline gets its
+Our times are whole steps of the trainer, with sampling and graph building. The baseline gets its
 tensors ready-made, for the same episodes. CMGNN's baseline is its host's, without the extra nodes.
 """
 

@@ -16,8 +16,8 @@ import torch.nn.functional as F
 
 import graphfsl
 from graphfsl import CategoryGraph, Dataset, Episode, Problem
-from graphfsl.models import Examples
-from graphfsl.models.few_shot.kgprop import DEFAULTS, KGProp
+from graphfsl.models import Examples, KGProp
+from graphfsl.models.few_shot.kgprop import DEFAULTS
 from knowledge.relations import Relations
 
 FOLDS = 3

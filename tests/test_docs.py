@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import graphfsl
+from benchmarks.trials import shuffled
 from graphfsl.data import sources
 from graphfsl.data.features import write_features
 from graphfsl.encoders import pretrained
@@ -128,7 +129,7 @@ def test_links_and_benchmarks_exist(page):
     for name, options in re.findall(r"`python -m (benchmarks\.[a-z_]+)([^`]*)`", text):
         source = (ROOT / name.replace(".", "/")).with_suffix(".py").read_text()
         assert all(f'"{flag}"' in source for flag in re.findall(r"--[\w-]+", options))
-        if "require(" not in source:
+        if "require(" not in source and "register(" not in source:
             import_module(name)
 
 
@@ -139,3 +140,17 @@ def test_the_speed_benchmark_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", "--parts", "heads", *only])
     speed.main()
     assert "| dense |" in capsys.readouterr().out and (tmp_path / "speed.png").exists()
+
+
+def test_the_example_of_a_heterogeneous_layer(real_data, tmp_path, monkeypatch):
+    example = ROOT / "examples/heterogeneous_layer.py"
+    files = ("cifar100/cifar100-dinov2s.npz", "conceptnet/assertions-en-sample.csv.gz")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_METHODS", graphfsl.methods())
+    monkeypatch.setattr(sys, "argv", ["", *(str(real_data / file) for file in files)])
+    found = runpy.run_path(str(example), run_name="__main__")
+    true, wrong = (
+        graphfsl.evaluate(run=found["run"], graph=graph, episodes=100).accuracy
+        for graph in (found["graph"], shuffled(found["graph"]))
+    )
+    assert len(example.read_text().splitlines()) < 40 and true > wrong + 3

@@ -13,7 +13,7 @@ from graphfsl.classifier.estimator import FewShotClassifier
 from graphfsl.classifier.report import Example, Prediction
 from graphfsl.data import Dataset
 from graphfsl.data.images import ImageFile
-from graphfsl.models.few_shot.kgprop import KGProp
+from graphfsl.models import KGProp
 from knowledge.common.files import write_text
 
 START = "<!doctype html><!-- graphfsl -->"

@@ -1,4 +1,4 @@
-"""How a method learns. It describes stages; the one fit loop runs them."""
+"""How a method learns. It describes stages; the trainer runs them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace

@@ -2,8 +2,7 @@ import torch
 from torch.testing import assert_close
 
 from graphfsl import Episode, EpisodeSampler, Problem, evaluate
-from graphfsl.models.baselines.protonet import ProtoNet
-from graphfsl.models.baselines.simpleshot import SimpleShot
+from graphfsl.models import ProtoNet, SimpleShot
 
 
 def test_protonet_by_hand():

@@ -15,7 +15,7 @@ from graphfsl import (
     evaluate,
     train,
 )
-from graphfsl.models.few_shot.cmgnn import CMGNN
+from graphfsl.models import CMGNN
 from graphfsl.models.few_shot.cmgnn_nodes import MetaKnowledge, mixup
 from graphfsl.models.few_shot.labelled_graph import LabelledGraph
 from graphfsl.testing import toy_graph

@@ -11,8 +11,7 @@ from torch.testing import assert_close
 
 from graphfsl import Episode, EpisodeSampler, InputError, Problem, Protocol, evaluate, train
 from graphfsl.episodes import Shape, complete
-from graphfsl.models.few_shot.dpgn import DPGN
-from graphfsl.models.few_shot.egnn import EGNN
+from graphfsl.models import DPGN, EGNN
 from graphfsl.models.few_shot.labelled_graph import LabelledGraph
 from graphfsl.nn import EdgeBlock, EdgeLabelUpdate, row_total
 

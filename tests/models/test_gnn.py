@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from benchmarks.dense import DenseGNN
 from graphfsl import Episode, EpisodeSampler, InputError, Problem, Protocol
-from graphfsl.models.few_shot.gnn import GNN
+from graphfsl.models import GNN
 
 SEMI = Protocol(ways=3, shots=4, queries=2, labelled=0.25)
 

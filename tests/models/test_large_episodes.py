@@ -90,7 +90,7 @@ def test_large_feature_files_are_mapped(toy, tmp_path, monkeypatch, save, form):
 
 
 def test_very_many_known_examples_are_thinned_in_every_class(toy, tmp_path, monkeypatch):
-    from graphfsl.models.few_shot.kgprop import KGProp
+    from graphfsl.models import KGProp
     from graphfsl.pipeline import base_classes as known
 
     seen = []

@@ -16,8 +16,7 @@ from graphfsl import (
     train,
     weak_benchmark,
 )
-from graphfsl.models import Examples
-from graphfsl.models.few_shot.ppn import PPNPlus
+from graphfsl.models import Examples, PPNPlus
 from graphfsl.models.few_shot.ppn_parents import PrototypeBuffer, parent_trust
 from graphfsl.nn import PrototypePropagation
 from graphfsl.nn.metric import prototype_logits

@@ -4,11 +4,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from graphfsl import EpisodeSampler, InputError, Problem, Protocol, evaluate
-from graphfsl.models.baselines.laplacianshot import LaplacianShot
-from graphfsl.models.baselines.protonet import ProtoNet
-from graphfsl.models.baselines.ptmap import PTMap
-from graphfsl.models.baselines.simpleshot import SimpleShot
-from graphfsl.models.baselines.tim import TIM
+from graphfsl.models import TIM, LaplacianShot, ProtoNet, PTMap, SimpleShot
 from graphfsl.nn import DenseBatch, InstanceToCategory
 from graphfsl.nn.label_spreading import spread_labels
 from graphfsl.nn.transport import sinkhorn

@@ -2,8 +2,7 @@ import pytest
 import torch
 
 from graphfsl import methods
-from graphfsl.models import registry
-from graphfsl.models.zero_shot.eszsl import ESZSL
+from graphfsl.models import ESZSL, registry
 from graphfsl.testing import ZERO_SHOT_CHECKS, ZeroShotSubject
 from graphfsl.training import zero_shot_data
 

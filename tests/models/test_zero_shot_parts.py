@@ -5,11 +5,9 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from graphfsl import Problem, evaluate
-from graphfsl.models import Examples
+from graphfsl.models import DUS, ESZSL, Examples
 from graphfsl.models.zero_shot.decision import Decision
-from graphfsl.models.zero_shot.dus import DUS
 from graphfsl.models.zero_shot.dus_vae import PowerSpherical, VonMisesFisher, wasserstein
-from graphfsl.models.zero_shot.eszsl import ESZSL
 from graphfsl.models.zero_shot.synthesis import Critic
 from graphfsl.models.zero_shot.tgg_bank import Bank, class_graph, first_of_each
 from graphfsl.models.zero_shot.tgg_network import Relation, RelationGraph, dual_loss, graph_loss

@@ -157,7 +157,7 @@ def test_the_commands(xlsa, described, cli, tmp_path):
         ("evaluate", "--run", run, "--shots", 2): "--shots",
         ("evaluate", "--run", run, "--split", "val"): "validation classes too",
         ("evaluate", "--run", run, "--task", "few-shot"): "zero-shot task",
-        ("evaluate", "--method", "tgg"): "train` first",
+        ("evaluate", "--method", "tgg"): "graphfsl train first",
         ("predict", queries): "--support",
         ("predict", queries, "--run", run, "--unknown"): "--unknown",
         ("predict", queries, "--run", run, "--candidates", "clas 3"): "clas 3",

@@ -12,11 +12,10 @@ from graphfsl.episodes import LABELLED, Episode, pad, unpad
 from graphfsl.kernels import full_precision
 from graphfsl.models.few_shot.cmgnn_nodes import MetaKnowledge, mixup, mixup_draws
 from graphfsl.models.few_shot.dpgn import DPGN
-from graphfsl.models.few_shot.edge_method import Share
 from graphfsl.models.few_shot.egnn import EGNN
 from graphfsl.models.few_shot.labelled_graph import LabelledGraph
 from graphfsl.models.few_shot.pairwise import PairwiseMethod
-from graphfsl.models.method import Problem, Traits, class_vectors
+from graphfsl.models.method import Problem, Share, Traits, class_vectors
 from graphfsl.models.registry import register
 from graphfsl.models.stages import Examples, Stage, refreshed, trainable
 from graphfsl.nn import CategoryToInstance, InstanceToCategory, LearnableScalar, class_means
@@ -65,7 +64,7 @@ class CMGNN(PairwiseMethod):
         learning_rate: PositiveFloat = 2e-3,
     ) -> None:
         super().__init__(problem, neighbours)
-        self.replayable = False  # the host draws its blends, and the knowledge edges vary
+        self.replayable = False  # the host draws its blends, and the category edges vary
         kind = EGNN if host == "egnn" else DPGN
         if not (problem.transductive or kind.traits.inductive):
             raise InputError(

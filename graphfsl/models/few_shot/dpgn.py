@@ -5,16 +5,9 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from graphfsl.models.few_shot.edge_method import (
-    CosineScore,
-    Dropout,
-    EdgeMethod,
-    MeanShift,
-    Propagated,
-    Share,
-)
+from graphfsl.models.few_shot.edge_method import CosineScore, EdgeMethod, MeanShift, Propagated
 from graphfsl.models.few_shot.labelled_graph import LabelledGraph
-from graphfsl.models.method import Problem, Traits
+from graphfsl.models.method import Dropout, Problem, Share, Traits
 from graphfsl.models.registry import register
 from graphfsl.nn import DistributionUpdate, EdgeBlock, NeighbourSum, PointUpdate
 from knowledge.common.errors import InputError

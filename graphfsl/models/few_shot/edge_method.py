@@ -1,10 +1,9 @@
 """What the methods that predict edges have in common, and the mean shift that they start as."""
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from graphfsl.episodes import Episode
@@ -25,9 +24,6 @@ from graphfsl.nn import (
 )
 
 _CORRECTION_GAIN = 0.1  # gates multiply from layer to layer, and so would their noise
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Propagated(NamedTuple):

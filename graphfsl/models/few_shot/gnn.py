@@ -14,7 +14,7 @@ from graphfsl.episodes.pairs import pair_products
 from graphfsl.kernels import widen
 from graphfsl.models.few_shot.gnn_active import LabelRequest
 from graphfsl.models.few_shot.pairwise import PairwiseMethod
-from graphfsl.models.method import Problem, Traits
+from graphfsl.models.method import Dropout, Problem, Traits
 from graphfsl.models.registry import register
 from graphfsl.models.stages import Stage, fit_cl2n_first
 from graphfsl.nn import CL2N, GraphConv, LabelVote, MLPDistance, SplitFeatures
@@ -51,7 +51,7 @@ class GNN(PairwiseMethod):
         layers: PositiveInt = 2,
         hidden_channels: PositiveInt = 48,
         widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (192, 192, 96, 96),
-        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0,
+        dropout: Dropout = 0.0,
         unknown_label: Literal["zeros", "uniform"] = "zeros",
         active: Literal["off", "nearest", "attention", "random"] = "off",
         neighbours: NonNegativeInt = 0,

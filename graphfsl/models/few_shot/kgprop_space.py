@@ -47,14 +47,16 @@ class BaseClassSpace(Fitted):
         With more of them, unrelated examples have smaller cosines, so a given cosine means more.
         """
         width, rank = self.axes.shape
-        damped = self.variance * (1 + self.variance / (floor + self.scarcity)) ** (-2 * power)
+        whitened = self.variance * (1 + self.variance / (floor + self.scarcity)) ** (-2 * power)
         rest = (width - self.variance.sum()).clamp(min=1e-6)
-        return (damped.sum() + rest) ** 2 / (damped.square().sum() + rest**2 / max(1, width - rank))
+        return (whitened.sum() + rest) ** 2 / (
+            whitened.square().sum() + rest**2 / max(1, width - rank)
+        )
 
     def forward(self, x: Tensor, floor: Tensor, power: Tensor) -> Tensor:
         """Centre and whiten points of the sphere, and put them back on it.
 
-        Few base examples exaggerate their main axes, so these are then damped less.
+        Few base examples exaggerate their main axes, so these are then whitened less.
         """
         if not len(self.means):
             return x

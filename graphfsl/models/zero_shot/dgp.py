@@ -5,8 +5,7 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from graphfsl.models.few_shot.edge_method import Dropout
-from graphfsl.models.method import ZERO_SHOT, Method, Problem
+from graphfsl.models.method import ZERO_SHOT, Dropout, Method, Problem
 from graphfsl.models.registry import register
 from graphfsl.models.stages import ClosedForm, Examples, MiniBatch, Stage, Update, adam
 from graphfsl.models.zero_shot.semantic_space import SemanticSpace

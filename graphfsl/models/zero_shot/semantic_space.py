@@ -17,7 +17,7 @@ _MOST_VECTOR_AXES = 256
 
 
 class SemanticSpace(Fitted):
-    """Unit vectors along the seen examples' main axes, with within-class noise damped.
+    """Unit vectors along the seen examples' main axes, with within-class noise whitened.
 
     Classes are numbered with the seen ones first.
 
@@ -92,7 +92,7 @@ class SemanticSpace(Fitted):
         return self.regression(self._evened(vectors), base_id)
 
     def _evened(self, vectors: Tensor) -> Tensor:
-        """Damped along their main axes, so that attributes that repeat each other count less."""
+        """Whitened along their main axes, so that attributes that repeat each other count less."""
         centred, power = self.as_conditions(vectors), _VECTOR_WHITENING
         return F.normalize(whiten(centred, self.vector_axes, self.vector_variance, power), dim=1)
 

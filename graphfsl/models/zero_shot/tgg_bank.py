@@ -1,4 +1,4 @@
-"""The labelled material that TGG's graph is generated over."""
+"""The labelled features that TGG's graph is generated over."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

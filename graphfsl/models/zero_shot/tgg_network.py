@@ -128,7 +128,7 @@ class RelationGraph(nn.Module):
 
 
 def _from_sources(source: Tensor, first: int = 0) -> Topology:
-    """The graph in which node `first + i` hears the nodes `source[i]`."""
+    """The graph in which node `first + i` aggregates from the nodes `source[i]`."""
     target = torch.arange(first, first + len(source), device=source.device)[:, None]
     edge_index = torch.stack([source, target.expand_as(source)]).flatten(1)
     return Topology(edge_index, first + len(source), grouped=True, degree=source.shape[1])
