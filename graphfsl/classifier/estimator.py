@@ -130,7 +130,7 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
                 f"{empty} has no example. Add one, or give kgprop a `graph` with that class."
             )
 
-        model.inputs = replace(inputs)  # without the frozen encoder, which a pickle need not hold
+        model.inputs = replace(inputs, pretrained=inputs.name)  # so that a changed one is noticed
         targets = torch.from_numpy(labels).to(fabric.device)
         self.supports_ = SupportSet(model, x, targets, len(names), model.relations(names))
         self.n_features_in_ = x.shape[1]

@@ -15,6 +15,7 @@ from graphfsl.pipeline import DataLike, Inputs, Pipeline, Run
 from graphfsl.pipeline.graphs import for_hierarchy
 from graphfsl.pipeline.inputs import reread
 from graphfsl.pipeline.requests import refuse_for_zero_shot, resolve_task
+from graphfsl.runtime.distributed import refuse_different
 from graphfsl.runtime.fabric import make_fabric
 from graphfsl.training.config import Config, EvaluationConfig
 from graphfsl.training.train import train
@@ -67,6 +68,7 @@ def evaluate(
 
 def _of_run(run: Run, data: DataLike | None, config: EvaluationConfig) -> Any:
     model, settings = run.model, run.settings
+    refuse_different(model.fabric, settings)
     model.inputs.confirm(config.encoder, config.image_size)
     dataset = model.inputs.reload(settings.data.source, data, config.root)
     episodic = any(config.protocol.values()) and "few-shot" in model.method.traits.tasks

@@ -49,6 +49,6 @@ def evaluate_few_shot(
         **({"weak_examples": len(data.weak)} if data.weak and levelled else {}),
         "seed": config.seed,
     }
-    refuse_different(model.fabric, (report, batch, model.record))
+    refuse_different(model.fabric, (report, batch))
     scored = score_episodes(model, sampler, config.episodes, batch)
     return replace(scored, protocol=report | scored.protocol)

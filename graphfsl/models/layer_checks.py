@@ -47,17 +47,18 @@ def find_mixing(model: nn.Module, classify: Callable, batch: Episode) -> tuple[b
     """Whether a query's logits depend on the other episodes, and on the other queries."""
     probe = copy.deepcopy(model).eval()
     for weight in probe.parameters():  # one that starts at zero could hide the mixing
-        weight.add_(torch.randn_like(weight), alpha=0.5 / max(weight.shape or [1]) ** 0.5)
+        weight.add_(torch.randn_like(weight), alpha=0.5 / (weight.shape or [1])[-1] ** 0.5)
 
     def logits(episodes: Iterable[Episode]) -> Tensor:
         return torch.cat([classify(probe, episode) for episode in episodes])
 
-    def differ(first: Tensor, second: Tensor) -> bool:
-        return bool((first - second).abs().max() > _TOLERANCE * first.abs().max())
+    def gap(first: Tensor, second: Tensor) -> float:
+        return float((first - second).abs().max() / first.abs().max())
 
     with reading("the layer's output", "It must keep nothing from one call to the next."):
         together, alone = logits([batch]), logits(batch.to_data_list())
         one_by_one = logits(batch.of_parts([part]) for part in split_queries(batch.shapes))
-        if differ(together, logits([batch])):
+        if gap(together, logits([batch])) > _TOLERANCE:
             raise ValueError("it changes in evaluation mode")
-    return differ(together, alone), differ(alone, one_by_one)
+    # NaN counts as mixing, which is the safe side.
+    return not gap(together, alone) <= _TOLERANCE, not gap(alone, one_by_one) <= _TOLERANCE

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from graphfsl.data.sources import BUILT_IN, holds_folders
+from graphfsl.models import find_method
 from graphfsl.pipeline.settings import FORMAT_VERSION
 from graphfsl.pipeline.tensor_files import Tensors
 
@@ -30,5 +31,6 @@ def migrated(record: dict[str, Any]) -> dict[str, Any]:
 
 def renamed(tensors: Tensors, method: str | None = None) -> Tensors:
     """Under today's names. Those in a user's own `method` are not ours to change."""
-    names = _NAMES if method in (None, *_RENAMING_METHODS) else {}
+    ours = tuple(map(find_method, _RENAMING_METHODS))
+    names = _NAMES if method is None or issubclass(find_method(method), ours) else {}
     return {".".join(names.get(p, p) for p in key.split(".")): v for key, v in tensors.items()}

@@ -57,8 +57,8 @@ class Config(BaseModel):
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
         sizes = asdict(Protocol())
-        for name in keywords.keys() - {*cls.model_fields, *sizes}:
-            raise unknown_name("option", name, {*cls.model_fields, *sizes} - {"protocol"})
+        for name in keywords.keys() - (valid := {*cls.model_fields, *sizes} - {"protocol"}):
+            raise unknown_name("option", name, valid)
         given = {name: value for name, value in keywords.items() if value is not None}
         protocol = {name: given.pop(name) for name in sizes if name in given}
         try:

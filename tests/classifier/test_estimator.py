@@ -81,6 +81,10 @@ def test_a_loaded_classifier_refuses_another_module(make_images, tmp_path):
     ]
     with pytest.raises(InputError, match=r"encoder is Conv2d.*Give that one"):
         FewShotClassifier.load(tmp_path / "fitted", encoder=wrong).predict(folder)
+    fitted = FewShotClassifier(encoder=right, image_size=12).fit(folder)
+    right.load_state_dict(wrong.state_dict())
+    with pytest.raises(InputError, match="encoder is Conv2d"):
+        fitted.predict(folder)
 
 
 def test_a_method_that_balances_queries_refuses_a_lone_one(toy):

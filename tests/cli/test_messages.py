@@ -37,6 +37,8 @@ def test_one_error_in_both_languages(cli, toy_file):
     )
     with pytest.raises(graphfsl.InputError, match="`steps` cannot be -1"):
         graphfsl.train(toy_file, method="gnn", out="never", steps=-1)
+    with pytest.raises(graphfsl.InputError, match="Unknown option 'protocol'"):
+        graphfsl.evaluate(toy_file, method="protonet", protocol=graphfsl.Protocol(ways=3))
     with pytest.raises(graphfsl.InputError, match="Did you mean 'steps'"):
         graphfsl.train(toy_file, method="gnn", out="never", step=1)
 

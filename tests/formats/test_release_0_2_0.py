@@ -126,3 +126,13 @@ def test_a_run_of_a_layer_of_ones_own(name, monkeypatch):
     expected = json.loads((STORED / "layer-runs/expected.json").read_text())[name]
     result = evaluate(FEATURES, run=STORED / "layer-runs" / name, episodes=20, **CPU)
     assert np.sort(result.confidence)[:24].tolist() == pytest.approx(expected, abs=2e-3)
+
+
+def test_a_run_of_a_subclass_of_a_built_in_method(tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        registry._METHODS, "mine", type("Mine", (graphfsl.methods()["kgprop"],), {})
+    )
+    run = shutil.copytree(STORED / "runs/kgprop", tmp_path / "run")
+    (run / "run.json").write_text((run / "run.json").read_text().replace('"kgprop"', '"mine"'))
+    result = evaluate(FEATURES, run=run, episodes=20, **CPU)
+    assert_as_before("runs/kgprop", np.sort(result.confidence))

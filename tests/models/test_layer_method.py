@@ -143,6 +143,16 @@ def test_rounding_is_not_taken_for_mixing_nor_the_reverse(channels, seed):
         assert (method.per_query or method.per_episode) == (name == "han"), name
 
 
+@pytest.mark.parametrize("channels", [12, 384, 84 * 84 * 3])
+def test_slight_mixing_is_found_at_any_width(channels):
+    torch.manual_seed(0)
+    steps = lambda c: [(pyg.SAGEConv(c, c), "x, edge_index -> x"), pyg.LayerNorm(c)]  # noqa: E731
+    method = around(lambda m, c: pyg.Sequential("x, edge_index", steps(c)))(
+        Problem(channels=channels)
+    )
+    assert method.per_query and method.per_episode
+
+
 def test_a_layer_gets_what_its_forward_names(toy):
     seen = {}
 

@@ -48,7 +48,6 @@ class CategoryToInstance(NeighbourSum):
     def score(self, x: PairTensor, edge_index: Graph | None = None) -> Tensor:
         """With no edges, all pairs of two [episodes, rows, channels], as [episodes, i, c]."""
         if edge_index is not None:
-            # edge_updater_type: (x: PairTensor)
             return self.edge_updater(as_topology(edge_index, x).edge_index, x=x)
         prototypes, instances = x
         if self.metric == "dot":

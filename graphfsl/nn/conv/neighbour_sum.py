@@ -1,5 +1,6 @@
 """The weighted sum that the other layers aggregate with."""
 
+from functools import partialmethod
 from typing import Any
 
 import torch
@@ -28,6 +29,11 @@ class NeighbourSum(MessagePassing):
 
     def __init__(self) -> None:
         super().__init__(aggr="sum")
+
+    def __init_subclass__(cls) -> None:
+        # PyG would spend a tenth of a second compiling these for each class that inherits them.
+        cls.propagate = partialmethod(MessagePassing.propagate)
+        cls.edge_updater = partialmethod(MessagePassing.edge_updater)
 
     def reset_parameters(self) -> None:
         for part in self.children():
