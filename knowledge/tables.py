@@ -76,6 +76,8 @@ class Table:
 
     def __init__(self, path: Path) -> None:
         self.path, self.text = path, read_text(path)
+        if not self.text.strip(' \t\r\n,;|"'):
+            raise InputError(f"{path} is empty. Fill it in, or give another file.")
         self._parsed: dict[str, list[Record]] = {}
 
     def head(self, separator: str) -> list[Record]:

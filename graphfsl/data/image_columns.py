@@ -50,7 +50,7 @@ def image_rows(table: Table, root: Path | None, wanted: str | None = None) -> Im
     for separator in f"{SEPARATORS} ":
         head = table.head(separator)
         width = max((len(record.cells) for record in head), default=0)
-        for place in range(1 if separator == " " else width):  # paths may hold spaces too
+        for place in range(min(width, 1) if separator == " " else width):  # paths may hold spaces
             cells = {record.cells[place] for record in head if place < len(record.cells)}
             if wanted is None or wanted == str(place + 1) or squash(wanted) in map(squash, cells):
                 candidates += (

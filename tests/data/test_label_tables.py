@@ -142,3 +142,13 @@ def test_a_graph_parses_its_table_once(table, monkeypatch, text):
     )
     build_graph(table(text), allow_bare=True)
     assert sum(parses) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "\n \n", ",,\r\n,,\r\n", ";;\n", '"",""\n', "\ufeff", "\xa0\n", "# notes\n", "sep=;\n"],
+)
+def test_a_table_with_nothing_in_it_gets_a_message(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(text, "utf-8")
+    with pytest.raises(InputError, match=r"labels\.csv"):
+        load_dataset(tmp_path / "labels.csv")
