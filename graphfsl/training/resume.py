@@ -69,8 +69,9 @@ def _refuse_changes(run: Run, config: TrainingConfig) -> None:
         given["transductive"] = resolve_mode(settings.method, config.transductive)
     options = method_options(settings.method, {**settings.options, **config.options})
     for old, new in ((stored, given), (run.model.options, options)):
-        for name in (name for name in new if old[name] != new[name]):
-            raise InputError(
-                f"{run.folder} was trained with {name} {old[name]}, so it cannot resume with "
-                f"{new[name]}. Leave that option out, or choose another `out`."
-            )
+        for name, value in new.items():
+            if old[name] != value:
+                raise InputError(
+                    f"{run.folder} was trained with {name} {old[name]}, so it cannot resume with "
+                    f"{value}. Leave that option out, or choose another `out`."
+                )

@@ -40,7 +40,7 @@ class Refinement(nn.Module):
         """The refined prototypes, and the points' logits [episodes, points, ways].
 
         Args:
-            points: DenseBatch to [episodes, points, channels], with their one-hot `labels`.
+            points: Padded to [episodes, points, channels], with their one-hot `labels`.
             prototypes: [episodes, ways, channels]; a score is a dot product with one.
             bias: Added to scores [episodes, 1, ways]; -inf for an absent class.
             rough: The search for neighbours may begin in bfloat16.

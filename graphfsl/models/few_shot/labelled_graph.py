@@ -125,9 +125,9 @@ class LabelledGraph:
 
     def edge_loss(self, same: Tensor) -> Tensor:
         """Binary cross-entropy on the edges of queries, with both outcomes weighed equally."""
-        topology, base = self.topology, self.truth.sum(1)
+        topology, known = self.topology, self.truth.sum(1)
         source, target = topology.edge_index
-        counts = base[source] * base[target] * ~self.is_given
+        counts = known[source] * known[target] * ~self.is_given
         agree = pair_products(self.truth, topology)
         terms = ((counts * agree, same), (counts * (1 - agree), 1 - same))
         losses = [(w * p.clamp(min=1e-12).log()).sum() / w.sum().clamp(min=1e-12) for w, p in terms]

@@ -21,7 +21,7 @@ _SHARPNESS, _TURNING_STEPS, _TURN_PER_STEP = 20.0, 20, 0.02
 class PredictedPrototypes(Fitted):
     """The cosine with each class's real or predicted mean. Validation classes settle two settings.
 
-    An predicted mean that lies near many seen examples would attract every query, so it pays a
+    A predicted mean that lies near many seen examples would attract every query, so it pays a
     penalty. Real means give larger cosines than predicted ones, so theirs are scaled.
 
     Attributes:

@@ -113,7 +113,7 @@ class RelationGraph(nn.Module):
     def _sample(self, bank: Bank, cosine: Tensor, label: Tensor) -> tuple[Topology, Tensor]:
         """One bank node from each class that the graph relates most to a node's likely class.
 
-        A query's class is guessed from its cosines: its label is never base here.
+        A query's class is guessed from its cosines: its label is never known here.
         """
         classes, copies, _ = bank.items.shape
         guess = (cosine / _GUESS_TEMPERATURE).softmax(1)

@@ -56,10 +56,9 @@ class MultiHeadSAGEConv(NeighbourSum):
             messages = (sent.relu() if self.aggregator == "pool" else sent).index_select(0, source)
             reduced = self.reduce(messages.float(), target, dim_size=len(own))
             return self.own(own) + self.after(reduced)
-        as_source, as_target = (
-            self.attention(mapped.chunk(2, 1)[0].tanh())
-            for mapped in (sent, sent if own is senders else self.sent(own))
-        )
+        as_source = as_target = self.attention(sent.chunk(2, 1)[0].tanh())
+        if own is not senders:
+            as_target = self.attention(self.sent(own).chunk(2, 1)[0].tanh())
         scores = (F.leaky_relu(as_target[target, 0] + as_source[source, 1], 0.2), weight)
         first, second = (
             self.neighbour_sum(head, topology, softmax(score, topology))
